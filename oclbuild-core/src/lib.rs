@@ -1,0 +1,3 @@
+//! Internals shared by the oclbuild crates.
+
+pub mod kernel_info;

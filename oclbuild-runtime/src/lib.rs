@@ -1,0 +1,3 @@
+//! Loads the kernels that `oclbuild` embedded.
+
+pub use opencl3;

@@ -1,0 +1,1 @@
+//! Precompiles OpenCL kernels in `build.rs`.
