@@ -1,3 +1,24 @@
-//! Internals shared by the oclbuild crates.
+//! What `oclbuild`, `oclbuild-runtime` and the `oclbuild` command share: keys, device identity,
+//! include flattening, the stored formats, the disk cache and the calls into the driver.
+//!
+//! This crate is an implementation detail with no stable interface. Depend on `oclbuild` and
+//! `oclbuild-runtime` instead.
 
+pub mod archive;
+pub mod binary;
+pub mod bundle;
+pub mod cache;
+pub mod codec;
+pub mod defines;
+pub mod driver;
+pub mod identity;
 pub mod kernel_info;
+pub mod key;
+pub mod limits;
+pub mod recipe;
+pub mod selector;
+pub mod source;
+pub mod vendor;
+
+/// The variable that turns a build script or the command line tool into a worker process.
+pub const WORKER_VARIABLE: &str = "OCLBUILD_INTERNAL_WORKER";

@@ -1,3 +1,96 @@
-//! Loads the kernels that `oclbuild` embedded.
+//! Loads the OpenCL kernels that [`oclbuild`] embedded, with no compile at start.
+//!
+//! With `oclbuild::compile("kernels")` in `build.rs`, include what it generated:
+//!
+//! ```
+//! # macro_rules! include_kernels { () => { pub static BUNDLE: oclbuild_runtime::Bundle = oclbuild_runtime::Bundle::EMPTY; } }
+//! mod kernels {
+//! #   include_kernels!();
+//! #   #[cfg(any())]
+//!     oclbuild_runtime::include_kernels!();
+//! }
+//!
+//! fn start() -> oclbuild_runtime::Result<()> {
+//!     let context = oclbuild_runtime::device::context()?; // or any opencl3 Context of yours
+//!     let library = kernels::BUNDLE.load(&context)?; // loads no program yet
+//!     let kernel = library.kernel("saxpy")?; // loads the one that holds it
+//!     println!("{}", library.program("saxpy")?.origin());
+//!     Ok(())
+//! }
+//! ```
+//!
+//! A program comes from the first of three places that has it: a binary in the executable, a
+//! binary in the user's disk cache, or its source, which is always embedded. A binary goes only to
+//! the very device and driver that made it. [`Program::origin`] says which place served, and why
+//! the quicker ones did not.
+//!
+//! The macro also yields a module for each program, with a type-checked launcher for each kernel;
+//! see [`typed`]. Programs made at run time use the same cache:
+//!
+//! ```
+//! use oclbuild_runtime::{Bundle, device};
+//!
+//! let library = Bundle::EMPTY.load(&device::context()?)?;
+//! let source = "kernel void fill(global int *out) { out[get_global_id(0)] = VALUE; }";
+//! let program = library.compile("fill", source, "-DVALUE=7")?;
+//! assert!(program.kernel_names().eq(["fill"]));
+//! # Ok::<(), oclbuild_runtime::Error>(())
+//! ```
+//!
+//! This crate never panics or prints. It logs through [`log`].
+//!
+//! [`oclbuild`]: https://docs.rs/oclbuild
 
-pub use opencl3;
+mod bundle;
+pub mod device;
+mod error;
+mod job;
+mod library;
+mod loader;
+mod origin;
+mod preload;
+mod program;
+mod reload;
+pub mod typed;
+
+pub use {bytemuck, opencl3};
+
+pub use crate::bundle::{Bundle, Settings};
+pub use crate::error::{Error, Result};
+pub use crate::library::Library;
+pub use crate::origin::{Miss, Origin};
+pub use crate::program::Program;
+pub use oclbuild_core::bundle::NotAProgram;
+pub use oclbuild_core::cache::Unusable;
+pub use oclbuild_core::codec::FormatError;
+pub use oclbuild_core::driver::CallError;
+pub use oclbuild_core::identity::Difference;
+pub use oclbuild_core::source::SourceError;
+
+/// Includes what `oclbuild` generated: the static `BUNDLE` and a module for each program.
+///
+/// Use it in a module of its own. `include_kernels!("name")` includes the bundle that was given
+/// that name with `Build::name`.
+#[macro_export]
+macro_rules! include_kernels {
+    () => {
+        $crate::include_kernels!(@file "kernels");
+    };
+    ($name:literal) => {
+        $crate::include_kernels!(@file "kernels-", $name);
+    };
+    (@file $($part:expr),+) => {
+        use $crate as __oclbuild;
+        ::core::include!(::core::concat!(
+            ::core::env!("OUT_DIR", "include_kernels! needs a build.rs that calls oclbuild"),
+            "/oclbuild/",
+            $($part,)+
+            ".rs"
+        ));
+    };
+}
+
+/// Locks `mutex` whether or not it is poisoned: no update under our locks can be left half done.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,95 @@
+//! Keeps the cache under its limit without listing it on every write, and without a lock.
+//!
+//! Each writer appends its entry's size to the ledger. A sweep empties the ledger, lists and
+//! evicts, and appends the size that it left with the top bit set. Races can count an entry twice,
+//! which only brings the next sweep forward. A ledger with no such total, as a killed sweep
+//! leaves it, calls for a sweep as well.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+
+use super::{Cache, Class, files};
+
+const LEDGER: &str = "ledger";
+const RECORD: u64 = 8;
+const IS_TOTAL: u64 = 1 << 63;
+/// Reading the ledger must stay cheap, so this many records call for a sweep too.
+const MAX_RECORDS: u64 = 8192;
+
+impl Cache {
+    fn ledger(&self) -> io::Result<File> {
+        let path = self.store.join(LEDGER);
+        files::create(&path, File::options().read(true).append(true).create(true))
+    }
+
+    pub(super) fn record(&self, size: u64) -> io::Result<()> {
+        self.ledger()?.write_all(&(size + RECORD).to_le_bytes())
+    }
+
+    fn estimate(&self) -> Option<u64> {
+        let mut bytes = Vec::new();
+        let mut ledger = self.ledger().ok()?.take(MAX_RECORDS * RECORD);
+        ledger.read_to_end(&mut bytes).ok()?;
+        let (records, []) = bytes.as_chunks() else {
+            return None;
+        };
+        let (mut total, mut written) = (None, 0_u64);
+        for record in records.iter().map(|bytes| u64::from_le_bytes(*bytes)) {
+            match record & IS_TOTAL {
+                0 => written = written.saturating_add(record),
+                _ => total = total.max(Some(record & !IS_TOTAL)),
+            }
+        }
+        total
+            .filter(|_| ledger.limit() > 0)
+            .map(|it| it.saturating_add(written))
+    }
+
+    /// The size that a sweep leaves, so that the next few writes need none.
+    pub(super) fn keep_size(&self) -> u64 {
+        self.limit - self.limit / 10
+    }
+
+    pub(super) fn enforce_limit(&self) {
+        // Writes that overlap a sweep can call for another, but never keep us here.
+        for _ in 0..3 {
+            if self.estimate().is_some_and(|size| size <= self.limit) {
+                break;
+            }
+            self.sweep(self.keep_size());
+        }
+    }
+
+    /// Deletes what dead processes left, then the least recently used files until at most `keep`
+    /// bytes remain. Returns the number of files and of bytes deleted.
+    pub fn sweep(&self, keep: u64) -> (usize, u64) {
+        let _ = fs::remove_file(self.store.join(LEDGER));
+        let mut found = self.files();
+        found.sort_by_key(|file| (file.class != Class::Temporary, file.used));
+        let before: u64 = found.iter().map(|file| file.size).sum();
+        let (mut count, mut size) = (0, before);
+        let mut in_progress = Vec::new();
+        for file in &found {
+            let path = self.path(file.class, &file.key);
+            let is_gone = match file.class {
+                // Whoever next loads a binary reads these before deleting them.
+                Class::Loading => false,
+                Class::Temporary => files::take_abandoned(&path).is_some(),
+                _ => size > keep && (fs::remove_file(&path).is_ok() || !path.exists()),
+            };
+            if is_gone {
+                (count, size) = (count + 1, size - file.size);
+            } else if file.class == Class::Temporary {
+                in_progress.push(file);
+            }
+        }
+        // A stopped writer's file goes last. It loses its entry and nothing else.
+        for file in in_progress {
+            if size > self.limit && self.remove(file.class, &file.key) {
+                (count, size) = (count + 1, size - file.size);
+            }
+        }
+        let _ = self.record(size | IS_TOTAL);
+        (count, before - size)
+    }
+}

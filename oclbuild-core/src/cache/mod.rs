@@ -1,0 +1,165 @@
+//! The disk cache that build scripts, applications and the command line tool share.
+//!
+//! ```text
+//! ROOT/oclbuild-store/
+//!     3f/3f…9a.bin      a binary, by key
+//!     3f/3f…9a.pre      the host preprocessor's result
+//!     3f/3f…9a.tmp      one of those being written
+//!     notes/            binaries that were refused or that killed a process
+//!     ledger            the running total of sizes
+//! ```
+//!
+//! Nothing here waits for another process. Locks are only ever tried, to learn whether a file's
+//! owner is still alive. Only files with names of these shapes are ever deleted.
+
+pub mod entry;
+mod evict;
+mod files;
+mod notes;
+mod place;
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+pub use self::files::{Class, Found};
+pub use self::notes::{Notes, Verdict};
+pub use self::place::{Place, Settings, Unusable, parse_size};
+use crate::binary::Stored;
+use crate::codec::FormatError;
+use crate::key::Digest;
+
+/// Why the cache gave nothing for a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Absent {
+    /// It has no such entry.
+    NoEntry,
+    /// It had one that was no good, which is now gone.
+    Damaged(FormatError),
+}
+
+/// An open cache.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    store: PathBuf,
+    limit: u64,
+}
+
+impl Cache {
+    /// Opens the cache, creating its folder if need be.
+    pub fn open(settings: &Settings) -> Result<Self, Unusable> {
+        Ok(Self {
+            store: settings.private_store()?,
+            limit: settings.size_limit(),
+        })
+    }
+
+    /// The folder that holds its files.
+    pub fn folder(&self) -> &Path {
+        &self.store
+    }
+
+    /// Its size limit in bytes.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Where the entry for `key` is or would be.
+    pub fn path(&self, class: Class, key: &Digest) -> PathBuf {
+        let name = class.file_name(key);
+        match class {
+            Class::Binary | Class::Preprocessed | Class::Temporary => self.store.join(&name[..2]),
+            Class::Refused | Class::Crashed | Class::Loading => self.store.join(files::NOTES),
+        }
+        .join(name)
+    }
+
+    /// Reads and verifies an entry, and returns its open file and all its bytes.
+    fn read(&self, class: Class, key: &Digest) -> Result<(File, Vec<u8>), Absent> {
+        let path = self.path(class, key);
+        let not_a_file = FormatError::Damaged("it is not a readable file");
+        let read = files::open(&path, File::options().read(true)).and_then(|file| {
+            let size = file.metadata()?.len();
+            if size > entry::MAX_SIZE {
+                return Ok(Err(FormatError::TooLarge));
+            }
+            let mut bytes = Vec::with_capacity(size as usize + 1);
+            (&file).take(size).read_to_end(&mut bytes)?;
+            Ok(entry::payload(&bytes, key)
+                .map(drop)
+                .map(|()| (file, bytes)))
+        });
+        let error = match read {
+            Ok(Ok(entry)) => return Ok(entry),
+            Ok(Err(error)) => error,
+            // A file that we merely cannot open now, for want of descriptors say, stays.
+            Err(_) if fs::symlink_metadata(&path).map_or(true, |it| it.is_file()) => {
+                return Err(Absent::NoEntry);
+            }
+            Err(_) => not_a_file,
+        };
+        log::warn!("dropping the cache entry {}: {error}", path.display());
+        // A folder goes only if it is empty: we did not make what is in it.
+        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
+        Err(Absent::Damaged(error))
+    }
+
+    /// A verified entry as it is on disk, for copying. This does not count as a use.
+    pub fn export(&self, class: Class, key: &Digest) -> Result<Vec<u8>, Absent> {
+        self.read(class, key).map(|(_, bytes)| bytes)
+    }
+
+    /// The verified payload of an entry.
+    pub fn get(&self, class: Class, key: &Digest) -> Result<Vec<u8>, Absent> {
+        let (file, mut bytes) = self.read(class, key)?;
+        // The time of modification orders eviction; that of access is often not kept.
+        let _ = file.set_modified(SystemTime::now());
+        bytes.drain(..entry::HEADER);
+        Ok(bytes)
+    }
+
+    /// The binary with this key.
+    pub fn binary(&self, key: &Digest) -> Result<Stored, Absent> {
+        Stored::from_bytes(&self.get(Class::Binary, key)?).map_err(Absent::Damaged)
+    }
+
+    /// Stores an entry. A failure is logged, and the result says whether there was none.
+    pub fn put(&self, class: Class, key: &Digest, payload: &[u8]) -> bool {
+        let result = self.try_put(class, key, payload);
+        if let Err(error) = &result {
+            log::warn!(
+                "cannot write to the cache {}: {error}",
+                self.store.display()
+            );
+        }
+        result.is_ok()
+    }
+
+    /// Stores an entry, whole or not at all.
+    pub fn try_put(&self, class: Class, key: &Digest, payload: &[u8]) -> io::Result<()> {
+        let size = (entry::HEADER + payload.len()) as u64;
+        if size > self.keep_size().min(entry::MAX_SIZE) {
+            return Err(io::Error::other("the entry is larger than the cache"));
+        }
+        let path = self.path(class, key);
+        let temporary = path.with_file_name(Class::Temporary.file_name(&files::unique_near(key)));
+        let mut file = files::create_locked(&temporary)?;
+        // No sync: the checksum catches what a power cut leaves behind.
+        let written = (file.write_all(&entry::header(key, payload)))
+            .and_then(|()| file.write_all(payload))
+            .and_then(|()| self.record(size))
+            .and_then(|()| fs::rename(&temporary, &path));
+        drop(file);
+        if written.is_err() {
+            let _ = fs::remove_file(&temporary);
+        }
+        self.enforce_limit();
+        written
+    }
+
+    /// Deletes one of our files, if it is there.
+    pub fn remove(&self, class: Class, key: &Digest) -> bool {
+        fs::remove_file(self.path(class, key)).is_ok()
+    }
+}

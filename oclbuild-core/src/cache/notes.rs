@@ -1,0 +1,174 @@
+//! Remembers binaries that a driver refused, or that killed the process which loaded them.
+//!
+//! A process writes what it is loading into a file that it keeps locked. The next process to find
+//! that file unlocked counts a death against each binary named there. It cannot tell a crash from
+//! an ordinary kill, so one death costs nothing, and more only set the binary aside for a while.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::{Cache, Class, Found, files};
+use crate::key::Digest;
+
+const FREE: Digest = Digest([0; 32]);
+const FIRST_PAUSE: Duration = Duration::from_secs(60 * 60);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// Why a binary is not to be offered to the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The driver refused it.
+    Refused,
+    /// Processes died while loading it.
+    Crashed,
+}
+
+/// The notes as they stood when this process first asked, and what it has added.
+pub struct Notes {
+    cache: Cache,
+    own_name: Digest,
+    state: Mutex<State>,
+}
+
+struct State {
+    known: HashMap<(Class, Digest), Found>,
+    /// Absent where the cache is read-only.
+    own_file: Option<File>,
+    slots: Vec<Digest>,
+}
+
+impl State {
+    fn set_slot(&mut self, slot: usize, id: Digest) {
+        self.slots[slot] = id;
+        if let Some(file) = &mut self.own_file {
+            let start = SeekFrom::Start((slot * id.0.len()) as u64);
+            let _ = file.seek(start).and_then(|_| file.write_all(&id.0));
+        }
+    }
+}
+
+impl Notes {
+    /// Reads the notes of `cache`, and counts the deaths since anyone last did.
+    pub fn open(cache: &Cache) -> Self {
+        let mut found = cache.files_in(files::NOTES);
+        // A set: killing a job of many processes is one event.
+        let mut suspects = HashSet::new();
+        for file in found.iter().filter(|file| file.class == Class::Loading) {
+            let mut bytes = Vec::new();
+            if let Some(file) = files::take_abandoned(&cache.path(file.class, &file.key)) {
+                let _ = file.take(1 << 20).read_to_end(&mut bytes);
+            }
+            suspects.extend(bytes.as_chunks().0.iter().map(|id| Digest(*id)));
+        }
+        suspects.remove(&FREE);
+        if !suspects.is_empty() {
+            suspects
+                .iter()
+                .for_each(|id| tally(cache, Class::Crashed, id));
+            found = cache.files_in(files::NOTES);
+        }
+        let own_name = files::unique_near(&FREE);
+        let known = found.into_iter().map(|file| ((file.class, file.key), file));
+        let state = State {
+            known: known.collect(),
+            own_file: files::create_locked(&cache.path(Class::Loading, &own_name)).ok(),
+            slots: Vec::new(),
+        };
+        Self {
+            cache: cache.clone(),
+            own_name,
+            state: Mutex::new(state),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Why the binary `id` must not be offered now, if there is a reason.
+    pub fn verdict(&self, id: &Digest) -> Option<Verdict> {
+        let state = self.state();
+        if state.known.contains_key(&(Class::Refused, *id)) {
+            return Some(Verdict::Refused);
+        }
+        let note = state.known.get(&(Class::Crashed, *id))?;
+        let pause = FIRST_PAUSE * 4_u32.pow(note.size.checked_sub(2)?.min(8) as u32);
+        let age = note.used.elapsed().unwrap_or(Duration::MAX);
+        (age < pause.min(LONGEST_PAUSE)).then_some(Verdict::Crashed)
+    }
+
+    /// Whether any binary has a death counted against it.
+    pub fn has_suspects(&self) -> bool {
+        self.state()
+            .known
+            .keys()
+            .any(|(class, _)| *class == Class::Crashed)
+    }
+
+    /// Runs `load`, and has a death during it counted against each of `ids`.
+    pub fn while_loading<T>(&self, ids: &[Digest], load: impl FnOnce() -> T) -> T {
+        let claim = |id: &Digest| {
+            let mut state = self.state();
+            let slot = state
+                .slots
+                .iter()
+                .position(|it| *it == FREE)
+                .unwrap_or_else(|| {
+                    state.slots.push(FREE);
+                    state.slots.len() - 1
+                });
+            state.set_slot(slot, *id);
+            slot
+        };
+        let slots: Vec<_> = ids.iter().map(claim).collect();
+        let result = load();
+        slots
+            .into_iter()
+            .for_each(|slot| self.state().set_slot(slot, FREE));
+        result
+    }
+
+    /// Forgets what is held against `id`, which has just proved to work.
+    pub fn acquit(&self, id: &Digest) {
+        for class in [Class::Crashed, Class::Refused] {
+            if self.state().known.remove(&(class, *id)).is_some() {
+                self.cache.remove(class, id);
+            }
+        }
+    }
+
+    /// Notes that the driver refused `id`.
+    pub fn refuse(&self, id: &Digest) {
+        tally(&self.cache, Class::Refused, id);
+        let note = Found {
+            class: Class::Refused,
+            key: *id,
+            size: 1,
+            used: std::time::SystemTime::now(),
+        };
+        self.state().known.insert((note.class, note.key), note);
+    }
+}
+
+impl Drop for Notes {
+    fn drop(&mut self) {
+        if self.state().own_file.take().is_some() {
+            self.cache.remove(Class::Loading, &self.own_name);
+        }
+    }
+}
+
+/// Adds one byte to a note, whose length is its count.
+fn tally(cache: &Cache, class: Class, id: &Digest) {
+    let file = files::create(
+        &cache.path(class, id),
+        File::options().append(true).create(true),
+    );
+    let written: io::Result<()> = file.and_then(|mut file| file.write_all(b"x"));
+    if let Err(error) = written {
+        log::warn!("cannot note a bad binary in the cache: {error}");
+    }
+}

@@ -1,0 +1,142 @@
+//! Where the cache is, how large it may grow, and whether it can be trusted.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::files;
+
+const STORE: &str = "oclbuild-store";
+const DEFAULT_SIZE: u64 = 2 << 30;
+
+/// A choice of cache folder.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Place {
+    /// No cache.
+    Off,
+    /// This folder.
+    Folder(PathBuf),
+}
+
+/// Choices made in code. The environment decides what is left open.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Settings {
+    /// In place of `OCLBUILD_CACHE_DIR`.
+    pub place: Option<Place>,
+    /// In place of `OCLBUILD_CACHE_SIZE`.
+    pub size: Option<u64>,
+}
+
+/// Why there is no cache.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unusable {
+    /// It is switched off.
+    #[error("the cache is off")]
+    Off,
+    /// The user has no home folder, and named no other.
+    #[error("there is no home folder; set OCLBUILD_CACHE_DIR")]
+    NoHome,
+    /// Its folder cannot be made.
+    #[error("cannot use {}: {cause}", .folder.display())]
+    Inaccessible {
+        /// The folder.
+        folder: PathBuf,
+        /// The system's message.
+        cause: String,
+    },
+    /// Someone else could put code there that we would run.
+    #[error("{} belongs to another user, or others can write to it", .0.display())]
+    NotPrivate(PathBuf),
+}
+
+/// Reads a size such as `2G`, `1.5 GiB`, `500MB` or `4096`. Units are powers of 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit
+        .strip_suffix("IB")
+        .or(unit.strip_suffix('B'))
+        .unwrap_or(unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|it| *it == unit)?;
+    let number = number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0)?;
+    Some((number * 1024_f64.powi(power as i32)) as u64)
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name)
+        .filter(|it| !it.is_empty())
+        .map(PathBuf::from)
+}
+
+fn default_folder() -> Option<PathBuf> {
+    let absolute = |name| variable(name).filter(|path| path.is_absolute());
+    let base = if cfg!(windows) {
+        absolute("LOCALAPPDATA")
+    } else if cfg!(target_os = "macos") {
+        absolute("HOME").map(|home| home.join("Library/Caches"))
+    } else {
+        absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))
+    };
+    base.map(|base| base.join("oclbuild"))
+}
+
+impl Settings {
+    pub(super) fn size_limit(&self) -> u64 {
+        let from_variable = || {
+            let text = variable("OCLBUILD_CACHE_SIZE")?;
+            let size = text.to_str().and_then(parse_size);
+            if size.is_none() {
+                log::warn!("ignoring OCLBUILD_CACHE_SIZE={text:?}: expected a size such as 2G");
+            }
+            size
+        };
+        self.size.or_else(from_variable).unwrap_or(DEFAULT_SIZE)
+    }
+
+    /// The folder for our files, which exists and is ours alone.
+    pub(super) fn private_store(&self) -> Result<PathBuf, Unusable> {
+        let root = match (&self.place, variable("OCLBUILD_CACHE_DIR")) {
+            (Some(Place::Off), _) => return Err(Unusable::Off),
+            (Some(Place::Folder(folder)), _) => folder.clone(),
+            (None, Some(word)) if word.as_os_str().eq_ignore_ascii_case("off") => {
+                return Err(Unusable::Off);
+            }
+            (None, folder) => folder.or_else(default_folder).ok_or(Unusable::NoHome)?,
+        };
+        // The application may change its working folder later.
+        let root = std::path::absolute(&root).unwrap_or(root);
+        let store = root.join(STORE);
+        claim(&root).and_then(|()| claim(&store)).map(|()| store)
+    }
+}
+
+fn claim(folder: &Path) -> Result<(), Unusable> {
+    let found = fs::metadata(folder).ok().filter(fs::Metadata::is_dir);
+    let make = || files::create_folder(folder).and_then(|()| fs::metadata(folder));
+    let metadata = found
+        .map_or_else(make, Ok)
+        .map_err(|error| Unusable::Inaccessible {
+            folder: folder.to_owned(),
+            cause: error.to_string(),
+        })?;
+    is_private(&metadata)
+        .then_some(())
+        .ok_or_else(|| Unusable::NotPrivate(folder.to_owned()))
+}
+
+#[cfg(unix)]
+fn is_private(metadata: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    // SAFETY: `geteuid` takes nothing and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    // Where each user has a group of their own, folders are commonly writable by it.
+    let has_own_group = user != 0 && metadata.gid() == user;
+    metadata.uid() == user && metadata.mode() & if has_own_group { 0o002 } else { 0o022 } == 0
+}
+
+/// Elsewhere the default folder is private by the system's own rules.
+#[cfg(not(unix))]
+fn is_private(_: &fs::Metadata) -> bool {
+    true
+}

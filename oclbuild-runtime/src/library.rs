@@ -1,0 +1,189 @@
+//! Programs and kernels by name.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use oclbuild_core::defines::Defines;
+use opencl3::kernel::Kernel;
+
+use crate::error::nearest;
+use crate::job::{Job, Text};
+use crate::loader::{Loader, Offers};
+use crate::{Bundle, Error, Program, Result, lock};
+
+/// A program's place. Whoever loads it holds the lock, so it is loaded once.
+type Slot = Arc<Mutex<Option<Program>>>;
+
+/// A bundle's programs for the devices of one context, and those made at run time.
+pub struct Library {
+    pub(crate) bundle: Bundle,
+    embedded: Mutex<HashMap<String, Slot>>,
+    made: Mutex<BTreeMap<String, Program>>,
+    /// Programs that are being made now, so that a thread waits for its twin.
+    making: Mutex<HashMap<String, Arc<Mutex<()>>>>,
+    pub(crate) loader: Arc<Loader>,
+}
+
+impl Library {
+    pub(crate) fn new(bundle: Bundle, loader: Loader) -> Self {
+        Self {
+            bundle,
+            embedded: Mutex::default(),
+            made: Mutex::default(),
+            making: Mutex::default(),
+            loader: Arc::new(loader),
+        }
+    }
+
+    /// A fresh kernel. Only the program that holds it is loaded.
+    ///
+    /// This looks in the embedded programs and in those from [`compile`](Self::compile). A name
+    /// that several of them hold is an error; take such a kernel from its [`Program`].
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let contents = self.loader.bundle;
+        let mut holders = contents.map(|it| it.holders(name)).transpose()?.unwrap_or_default();
+        let made = lock(&self.made);
+        let compiled = || made.values().filter(|it| matches!(it.job().text, Text::Own(_)));
+        let holds_it = |program: &&Program| program.kernel_names().any(|it| it == name);
+        holders.extend(compiled().filter(holds_it).map(|it| it.name().to_owned()));
+        if holders.is_empty() {
+            let embedded = contents.into_iter().flat_map(|it| it.kernel_names());
+            let known = compiled().flat_map(Program::kernel_names).chain(embedded.map(|it| it as &str));
+            return Err(Error::UnknownKernel {
+                name: name.to_owned(),
+                nearest: nearest(name, known),
+            });
+        }
+        drop(made);
+        match &holders[..] {
+            [only] => self.program(only)?.kernel(name),
+            _ => Err(Error::AmbiguousKernel {
+                name: name.to_owned(),
+                programs: holders,
+            }),
+        }
+    }
+
+    /// The program `name`, which is loaded once and then shared.
+    pub fn program(&self, name: &str) -> Result<Program> {
+        let made = lock(&self.made).get(name).cloned();
+        let loaded = made.or_else(|| self.loaded(name));
+        loaded.map_or_else(|| self.load(self.embedded_job(name)?, None), Ok)
+    }
+
+    /// The names of all programs, embedded or made at run time, sorted.
+    pub fn program_names(&self) -> impl Iterator<Item = String> + use<> {
+        let mut names: BTreeSet<_> = lock(&self.made).keys().cloned().collect();
+        names.extend(self.bundle.program_names().map(str::to_owned));
+        names.into_iter()
+    }
+
+    /// Makes the program `name` from `source`, or takes it from the cache. It replaces an earlier
+    /// program that was made under this name.
+    ///
+    /// Includes are looked up among the bundle's files. One that is not there is left to the
+    /// driver and its `-I` options, and the program is then not cached. `options` go to the driver
+    /// as they are, after `-cl-std=CL1.2` unless they name a version.
+    pub fn compile(&self, name: &str, source: &str, options: &str) -> Result<Program> {
+        self.make(Job::from_text(name, source, options, self.loader.bundle)?)
+    }
+
+    /// Makes the program `name` from the embedded program `base` with further `defines`, such as
+    /// sizes tuned on this device, or takes it from the cache.
+    ///
+    /// Its kernels have the names of those in `base`, so [`kernel`](Self::kernel) does not see
+    /// them; take them from the returned program.
+    pub fn specialize(
+        &self,
+        name: &str,
+        base: &str,
+        defines: impl IntoIterator<Item = (impl AsRef<str>, impl ToString)>,
+    ) -> Result<Program> {
+        let mut further = Defines::default();
+        for (define, value) in defines {
+            further.set(define.as_ref(), &value.to_string()).map_err(Error::Define)?;
+        }
+        self.make(self.embedded_job(base)?.specialised(name, &further)?)
+    }
+
+    /// Lets go of the program `name`, and says whether it was loaded. One made at run time is
+    /// forgotten; an embedded one is loaded again when it is next asked for. Kernels and
+    /// [`Program`] values that are already out stay valid.
+    pub fn remove(&self, name: &str) -> bool {
+        lock(&self.making).remove(name);
+        let slot = lock(&self.embedded).remove(name);
+        lock(&self.made).remove(name).is_some() || slot.is_some_and(|it| lock(&it).is_some())
+    }
+
+    /// Stores a finished binary of every program that has none, and returns how many it stored.
+    ///
+    /// A first start fills the cache only where that is free. This pays the rest on purpose: on
+    /// PoCL several times the compile, on NVIDIA a second pass from PTX to machine code. Call it
+    /// from an installer or an idle moment. With no usable cache it does nothing.
+    pub fn warm(&self) -> Result<usize> {
+        let made: Vec<_> = lock(&self.made).values().map(|it| Ok(it.job().clone())).collect();
+        let embedded = self.bundle.program_names().map(|name| self.embedded_job(name));
+        let outcomes: Vec<_> = embedded.chain(made).map(|job| self.loader.warm(&job?)).collect();
+        outcomes.into_iter().sum()
+    }
+
+    pub(crate) fn embedded_job(&self, name: &str) -> Result<Job> {
+        if let Some(contents) = self.loader.bundle {
+            if let Some(record) = contents.program(name)? {
+                return Ok(Job::embedded(name, record));
+            }
+            if let Some(reason) = contents.not_a_program(name)? {
+                let name = name.to_owned();
+                return Err(Error::NotAProgram { name, reason });
+            }
+        }
+        Err(Error::UnknownProgram {
+            name: name.to_owned(),
+            nearest: nearest(name, self.program_names()),
+        })
+    }
+
+    pub(crate) fn slot(&self, name: &str) -> Slot {
+        lock(&self.embedded).entry(name.to_owned()).or_default().clone()
+    }
+
+    pub(crate) fn loaded(&self, name: &str) -> Option<Program> {
+        let slot = lock(&self.embedded).get(name).cloned()?;
+        lock(&slot).clone()
+    }
+
+    /// Loads an embedded program, unless another thread has.
+    pub(crate) fn load(&self, job: Job, ready: Option<Offers>) -> Result<Program> {
+        let slot = self.slot(&job.name);
+        match &mut *lock(&slot) {
+            Some(program) => Ok(program.clone()),
+            empty => Ok(empty.insert(Program::load(&self.loader, job, ready)?).clone()),
+        }
+    }
+
+    fn make(&self, job: Job) -> Result<Program> {
+        let name = job.name.clone();
+        if let Some(contents) = self.loader.bundle
+            && contents.program(&name)?.is_some()
+        {
+            return Err(Error::NameTaken(name));
+        }
+        let turn = lock(&self.making).entry(name.clone()).or_default().clone();
+        let _turn = lock(&turn);
+        let earlier = lock(&self.made).get(&name).cloned();
+        if let Some(same) = earlier.filter(|it| *it.job() == job && !job.reads_files) {
+            return Ok(same);
+        }
+        let program = Program::load(&self.loader, job, None)?;
+        lock(&self.made).insert(name, program.clone());
+        Ok(program)
+    }
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Library");
+        fields.field("devices", &self.loader.device_names()).finish_non_exhaustive()
+    }
+}

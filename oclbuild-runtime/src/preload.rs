@@ -1,0 +1,80 @@
+//! Loads all programs at once, in the way that suits the driver.
+
+use std::cmp::Reverse;
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
+use crate::job::Job;
+use crate::{Error, Library, Result, lock};
+
+/// More threads than this only queue for the driver's locks.
+const MAX_THREADS: usize = 8;
+/// Programs that wait unpacked for the driver.
+const READ_AHEAD: usize = 4;
+
+impl Library {
+    /// Loads every embedded program now, as fast as the driver allows. Programs whose `requires`
+    /// no device meets are skipped. If one fails the others are still loaded.
+    pub fn preload(&self) -> Result<()> {
+        let names = self.bundle.program_names().filter(|name| self.loaded(name).is_none());
+        let names: Vec<_> = names.collect();
+        let failure = Mutex::new(None);
+        let note = |result: Result<_>| match result {
+            Ok(_) | Err(Error::Unsupported { .. }) => {}
+            Err(error) => drop(lock(&failure).get_or_insert(error)),
+        };
+        // After a crash, one at a time: only the program at fault must take the blame.
+        let is_safe = || self.loader.notes().is_none_or(|notes| !notes.has_suspects());
+        if names.len() > 1 && self.loader.vendor.loads_in_parallel() && is_safe() {
+            let jobs = names.iter().map(|name| self.embedded_job(name));
+            side_by_side(jobs.collect::<Result<_>>()?, |job| note(self.load(job, None)));
+        } else {
+            let prepare = |name| {
+                let job = self.embedded_job(name)?;
+                Ok((self.loader.offers(&job, &Vec::new())?, job))
+            };
+            read_ahead(&names, prepare, |prepared: Result<_>| {
+                note(prepared.and_then(|(offers, job)| self.load(job, Some(offers))));
+            });
+        }
+        lock(&failure).take().map_or(Ok(()), Err)
+    }
+}
+
+/// Loads on several threads, largest first so that no thread is left with a long one at the end.
+fn side_by_side(mut jobs: Vec<Job>, load: impl Fn(Job) + Sync) {
+    jobs.sort_by_key(|job| Reverse(job.record.weight()));
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let threads = cores.min(MAX_THREADS).min(jobs.len());
+    let jobs = Mutex::new(jobs.into_iter());
+    let work = || std::iter::from_fn(|| lock(&jobs).next()).for_each(&load);
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            // Compilers recurse deeply. If no thread is to be had, this one does it all.
+            let _ = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
+        }
+        work();
+    });
+}
+
+/// Keeps the driver on this thread, and does our share for the next programs on another.
+fn read_ahead<'a, T: Send>(
+    names: &[&'a str],
+    prepare: impl Fn(&'a str) -> T + Sync,
+    mut load: impl FnMut(T),
+) {
+    let Some((first, rest)) = names.split_first() else {
+        return;
+    };
+    let (sender, receiver) = mpsc::sync_channel(READ_AHEAD);
+    let prepare = &prepare;
+    thread::scope(|scope| {
+        let work = move || rest.iter().try_for_each(|name| sender.send(prepare(name)).ok());
+        let helper = (!rest.is_empty()).then(|| thread::Builder::new().spawn_scoped(scope, work));
+        load(prepare(first));
+        match helper {
+            Some(Ok(_)) => receiver.iter().for_each(load),
+            _ => rest.iter().map(|name| prepare(name)).for_each(load),
+        }
+    });
+}

@@ -1,0 +1,144 @@
+//! A loaded program.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use opencl3::kernel::Kernel;
+
+use crate::error::nearest;
+use crate::job::{Job, Text};
+use crate::loader::{Built, Loader, Offers, Refusals};
+use crate::{Error, Origin, Result, lock};
+
+/// A program that is built for the devices of its library. Clones share it.
+#[derive(Clone)]
+pub struct Program(Arc<Shared>);
+
+struct Shared {
+    job: Job,
+    kernel_names: Vec<String>,
+    state: Mutex<State>,
+    // Last, so that the context outlives the program.
+    loader: Arc<Loader>,
+}
+
+struct State {
+    built: Built,
+    refusals: Refusals,
+    /// Whether a kernel has been made from `built`.
+    is_proven: bool,
+}
+
+impl Program {
+    pub(crate) fn load(loader: &Arc<Loader>, job: Job, ready: Option<Offers>) -> Result<Self> {
+        let mut refusals = Refusals::new();
+        let built = loader.build(&job, &mut refusals, ready)?;
+        loader.blame(&refusals);
+        log::debug!("loaded the program `{}`: {}", job.name, built.origin);
+        Ok(Self(Arc::new(Shared {
+            job,
+            kernel_names: built.program.kernel_names(),
+            state: Mutex::new(State {
+                built,
+                refusals,
+                is_proven: false,
+            }),
+            loader: loader.clone(),
+        })))
+    }
+
+    pub(crate) fn job(&self) -> &Job {
+        &self.0.job
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.job.name
+    }
+
+    /// Where it came from, and why not from somewhere quicker.
+    pub fn origin(&self) -> Origin {
+        lock(&self.0.state).built.origin.clone()
+    }
+
+    /// The names of the kernels that it has on this device, sorted.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.0.kernel_names.iter().map(String::as_str)
+    }
+
+    /// A fresh kernel. Its arguments are its own, so each thread should take one for itself.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let Shared {
+            job,
+            kernel_names,
+            loader,
+            state,
+        } = &*self.0;
+        if kernel_names.binary_search_by(|it| it.as_str().cmp(name)).is_err() {
+            return Err(self.no_kernel(name));
+        }
+        let state = &mut *lock(state);
+        let known_refusals = state.refusals.len();
+        loop {
+            let Built { program, ids, .. } = &state.built;
+            // Some drivers finish loading only now. Later kernels skip the guard's two writes.
+            let unproven = if state.is_proven { &[] } else { &ids[..] };
+            match loader.guarded(unproven, || program.create_kernel(name)) {
+                Ok(kernel) => {
+                    if let Some(notes) = (!unproven.is_empty()).then(|| loader.notes()).flatten() {
+                        unproven.iter().for_each(|id| notes.acquit(id));
+                    }
+                    loader.blame(&state.refusals[known_refusals..]);
+                    state.is_proven = true;
+                    return Ok(Kernel::new(kernel));
+                }
+                Err(error) if ids.is_empty() => return Err(error.into()),
+                Err(error) => {
+                    state.refusals.extend(ids.iter().map(|id| (*id, error)));
+                    state.built = loader.build(job, &mut state.refusals, None)?;
+                    state.is_proven = false;
+                }
+            }
+        }
+    }
+
+    fn no_kernel(&self, name: &str) -> Error {
+        if self.0.job.record.kernels.contains_key(name) {
+            return Error::KernelNotOnDevice {
+                name: name.to_owned(),
+                program: self.name().to_owned(),
+                device: self.0.loader.device_names(),
+            };
+        }
+        Error::UnknownKernel {
+            name: name.to_owned(),
+            nearest: nearest(name, self.kernel_names()),
+        }
+    }
+
+    /// A fresh kernel, if its signature is the one that a launcher was generated for.
+    pub(crate) fn typed_kernel(&self, name: &str, fingerprint: u64) -> Result<Kernel> {
+        let Job { record, text, .. } = &self.0.job;
+        let program = self.name();
+        let cause = match (record.kernels.get(name), text) {
+            (_, Text::Specialised { upsets_signatures: Some(define) }) => {
+                format!("the define {define} can change the signatures of `{program}`")
+            }
+            (Some(&found), _) if found == fingerprint => return self.kernel(name),
+            (Some(0), _) => "the build could not confirm its signature".to_owned(),
+            _ => format!("the program `{program}` has no such signature"),
+        };
+        Err(Error::Signature {
+            kernel: name.to_owned(),
+            cause,
+        })
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Program");
+        fields.field("name", &self.name()).field("origin", &self.origin());
+        fields.finish_non_exhaustive()
+    }
+}
