@@ -71,7 +71,9 @@ impl Bundle {
         let mut devices: Vec<cl_device_id> = context.devices().to_vec();
         devices.retain(|&id| settings.device.is_none_or(|only| only.id() == id));
         if devices.is_empty() {
-            return Err(Error::NoDevice("the device is not in the context".to_owned()));
+            return Err(Error::NoDevice(
+                "the device is not in the context".to_owned(),
+            ));
         }
         let loader = Loader::new(context, &devices, self.contents()?, settings)?;
         Ok(Library::new(*self, loader))

@@ -42,8 +42,12 @@ pub fn context_for(selector: &str) -> Result<Context> {
 pub fn select(selector: &str) -> Result<Device> {
     let selector = Selector::parse(selector);
     let (devices, errors) = driver::list();
-    errors.iter().for_each(|error| log::warn!("skipping a platform or device: {error}"));
-    let matching = devices.iter().filter(|(_, listing)| selector.matches(listing));
+    errors
+        .iter()
+        .for_each(|error| log::warn!("skipping a platform or device: {error}"));
+    let matching = devices
+        .iter()
+        .filter(|(_, listing)| selector.matches(listing));
     let best = matching.min_by_key(|(_, listing)| Reverse((listing.kind, listing.compute_units)));
     best.map(|(device, _)| Device::new(device.0))
         .ok_or_else(|| Error::NoDevice(selector.no_match(devices.iter().map(|(_, it)| it))))
@@ -73,8 +77,14 @@ pub fn opencl_c_versions(device: impl Into<Device>) -> Result<Vec<Version>> {
 /// Waits for the command of `event` and returns how long it ran on the device. Its queue must
 /// have been made with `CL_QUEUE_PROFILING_ENABLE`.
 pub fn event_duration(event: &Event) -> Result<Duration> {
-    event.wait().map_err(|error| failed("clWaitForEvents")(error.0))?;
-    let time = |it: opencl3::Result<u64>| it.map_err(|error| failed("clGetEventProfilingInfo")(error.0));
-    let (start, end) = (time(event.profiling_command_start())?, time(event.profiling_command_end())?);
+    event
+        .wait()
+        .map_err(|error| failed("clWaitForEvents")(error.0))?;
+    let time =
+        |it: opencl3::Result<u64>| it.map_err(|error| failed("clGetEventProfilingInfo")(error.0));
+    let (start, end) = (
+        time(event.profiling_command_start())?,
+        time(event.profiling_command_end())?,
+    );
     Ok(Duration::from_nanos(end.saturating_sub(start)))
 }

@@ -100,12 +100,16 @@ impl std::fmt::Debug for Error {
 }
 
 fn suggestion(nearest: &Option<String>) -> String {
-    nearest.as_ref().map_or_else(String::new, |name| format!("; the nearest is `{name}`"))
+    nearest
+        .as_ref()
+        .map_or_else(String::new, |name| format!("; the nearest is `{name}`"))
 }
 
 /// The one of `known` that `name` was most likely meant to be.
 pub(crate) fn nearest(name: &str, known: impl Iterator<Item = impl AsRef<str>>) -> Option<String> {
     let name: String = name.to_lowercase().chars().take(256).collect();
     let distance = |it: &str| strsim::osa_distance(&name, &it.to_lowercase());
-    known.min_by_key(|it| distance(it.as_ref())).map(|it| it.as_ref().to_owned())
+    known
+        .min_by_key(|it| distance(it.as_ref()))
+        .map(|it| it.as_ref().to_owned())
 }

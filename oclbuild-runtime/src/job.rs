@@ -51,8 +51,17 @@ impl Job {
         }
     }
 
-    pub fn from_text(name: &str, source: &str, options: &str, bundle: Option<Bundle>) -> Result<Self> {
-        let search = bundle.map(|it| it.head()).transpose()?.unwrap_or_default().search;
+    pub fn from_text(
+        name: &str,
+        source: &str,
+        options: &str,
+        bundle: Option<Bundle>,
+    ) -> Result<Self> {
+        let search = bundle
+            .map(|it| it.head())
+            .transpose()?
+            .unwrap_or_default()
+            .search;
         let defines = Defines::default();
         let flattener = Flattener {
             files: bundle.as_ref().map_or(&NoFiles, |bundle| bundle),
@@ -62,12 +71,18 @@ impl Job {
         };
         let root = SourceFile::new(&format!("<{name}>"), source.as_bytes());
         let flattened = flattener.flatten(&[Arc::new(root)])?;
-        let names_standard = options.split_whitespace().any(|it| it.starts_with("-cl-std="));
+        let names_standard = options
+            .split_whitespace()
+            .any(|it| it.starts_with("-cl-std="));
         let text = Text::Own(flattened.text(&defines).into());
         let recipe = Recipe {
             source: flattened.digest(),
             defines,
-            standard: if names_standard { Standard::InOptions } else { Standard::default() },
+            standard: if names_standard {
+                Standard::InOptions
+            } else {
+                Standard::default()
+            },
             options: options.to_owned(),
             work_groups: Vec::new(),
             requires: Vec::new(),

@@ -92,5 +92,7 @@ macro_rules! include_kernels {
 
 /// Locks `mutex` whether or not it is poisoned: no update under our locks can be left half done.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -42,14 +42,22 @@ impl Library {
     /// that several of them hold is an error; take such a kernel from its [`Program`].
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let contents = self.loader.bundle;
-        let mut holders = contents.map(|it| it.holders(name)).transpose()?.unwrap_or_default();
+        let mut holders = contents
+            .map(|it| it.holders(name))
+            .transpose()?
+            .unwrap_or_default();
         let made = lock(&self.made);
-        let compiled = || made.values().filter(|it| matches!(it.job().text, Text::Own(_)));
+        let compiled = || {
+            made.values()
+                .filter(|it| matches!(it.job().text, Text::Own(_)))
+        };
         let holds_it = |program: &&Program| program.kernel_names().any(|it| it == name);
         holders.extend(compiled().filter(holds_it).map(|it| it.name().to_owned()));
         if holders.is_empty() {
             let embedded = contents.into_iter().flat_map(|it| it.kernel_names());
-            let known = compiled().flat_map(Program::kernel_names).chain(embedded.map(|it| it as &str));
+            let known = compiled()
+                .flat_map(Program::kernel_names)
+                .chain(embedded.map(|it| it as &str));
             return Err(Error::UnknownKernel {
                 name: name.to_owned(),
                 nearest: nearest(name, known),
@@ -102,7 +110,9 @@ impl Library {
     ) -> Result<Program> {
         let mut further = Defines::default();
         for (define, value) in defines {
-            further.set(define.as_ref(), &value.to_string()).map_err(Error::Define)?;
+            further
+                .set(define.as_ref(), &value.to_string())
+                .map_err(Error::Define)?;
         }
         self.make(self.embedded_job(base)?.specialised(name, &further)?)
     }
@@ -122,9 +132,18 @@ impl Library {
     /// PoCL several times the compile, on NVIDIA a second pass from PTX to machine code. Call it
     /// from an installer or an idle moment. With no usable cache it does nothing.
     pub fn warm(&self) -> Result<usize> {
-        let made: Vec<_> = lock(&self.made).values().map(|it| Ok(it.job().clone())).collect();
-        let embedded = self.bundle.program_names().map(|name| self.embedded_job(name));
-        let outcomes: Vec<_> = embedded.chain(made).map(|job| self.loader.warm(&job?)).collect();
+        let made: Vec<_> = lock(&self.made)
+            .values()
+            .map(|it| Ok(it.job().clone()))
+            .collect();
+        let embedded = self
+            .bundle
+            .program_names()
+            .map(|name| self.embedded_job(name));
+        let outcomes: Vec<_> = embedded
+            .chain(made)
+            .map(|job| self.loader.warm(&job?))
+            .collect();
         outcomes.into_iter().sum()
     }
 
@@ -145,7 +164,10 @@ impl Library {
     }
 
     pub(crate) fn slot(&self, name: &str) -> Slot {
-        lock(&self.embedded).entry(name.to_owned()).or_default().clone()
+        lock(&self.embedded)
+            .entry(name.to_owned())
+            .or_default()
+            .clone()
     }
 
     pub(crate) fn loaded(&self, name: &str) -> Option<Program> {
@@ -158,7 +180,9 @@ impl Library {
         let slot = self.slot(&job.name);
         match &mut *lock(&slot) {
             Some(program) => Ok(program.clone()),
-            empty => Ok(empty.insert(Program::load(&self.loader, job, ready)?).clone()),
+            empty => Ok(empty
+                .insert(Program::load(&self.loader, job, ready)?)
+                .clone()),
         }
     }
 
@@ -184,6 +208,8 @@ impl Library {
 impl fmt::Debug for Library {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Library");
-        fields.field("devices", &self.loader.device_names()).finish_non_exhaustive()
+        fields
+            .field("devices", &self.loader.device_names())
+            .finish_non_exhaustive()
     }
 }

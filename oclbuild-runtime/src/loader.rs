@@ -124,16 +124,27 @@ impl Loader {
     }
 
     pub fn device_names(&self) -> String {
-        let names: Vec<_> = self.targets.iter().map(|it| it.identity.to_string()).collect();
+        let names: Vec<_> = self
+            .targets
+            .iter()
+            .map(|it| it.identity.to_string())
+            .collect();
         names.join(" and ")
     }
 
     fn plan(&self, job: &Job) -> Result<Plan<'_>> {
         let recipe = &job.record.recipe;
-        let able = || self.targets.iter().filter(|it| recipe.unmet(&it.identity).is_none());
+        let able = || {
+            self.targets
+                .iter()
+                .filter(|it| recipe.unmet(&it.identity).is_none())
+        };
         let identities: Vec<_> = able().map(|it| &it.identity).collect();
         if identities.is_empty() {
-            let unmet = self.targets.iter().find_map(|it| recipe.unmet(&it.identity));
+            let unmet = self
+                .targets
+                .iter()
+                .find_map(|it| recipe.unmet(&it.identity));
             return Err(Error::Unsupported {
                 program: job.name.clone(),
                 requirement: unmet.unwrap_or_default().to_owned(),
@@ -141,7 +152,9 @@ impl Loader {
             });
         }
         let options = recipe.options_for(&identities);
-        let targets = able().map(|it| (it, recipe.key(&options, &it.digest))).collect();
+        let targets = able()
+            .map(|it| (it, recipe.key(&options, &it.digest)))
+            .collect();
         Ok(Plan { targets, options })
     }
 
@@ -181,11 +194,19 @@ impl Loader {
         };
         // Another executable's binary under the same key may be fine, as may the cache's.
         let checksum = bundle.archive().checksum().to_le_bytes();
-        let id = Hasher::new("embedded").field("key", key.0).field("bundle", checksum).finish();
+        let id = Hasher::new("embedded")
+            .field("key", key.0)
+            .field("bundle", checksum)
+            .finish();
         self.objection(&id, refusals).map(|()| (id, packed))
     }
 
-    fn cached(&self, job: &Job, key: &Digest, refusals: &Refusals) -> std::result::Result<Stored, Miss> {
+    fn cached(
+        &self,
+        job: &Job,
+        key: &Digest,
+        refusals: &Refusals,
+    ) -> std::result::Result<Stored, Miss> {
         let (cache, _) = self.cache_for(job)?;
         self.objection(key, refusals)?;
         cache.binary(key).map_err(|absent| match absent {
@@ -209,18 +230,26 @@ impl Loader {
             })
         };
         let embedded = self.embedded(job, target, refusals);
-        embedded.and_then(|(id, packed)| offer(id, packed, None)).or_else(|embedded: Miss| {
-            let stored = self.cached(job, &target.1, refusals);
-            let cached = stored.and_then(|it| offer(target.1, &it.packed, Some(embedded.clone())));
-            cached.map_err(|cache| Origin::Source { embedded, cache })
-        })
+        embedded
+            .and_then(|(id, packed)| offer(id, packed, None))
+            .or_else(|embedded: Miss| {
+                let stored = self.cached(job, &target.1, refusals);
+                let cached =
+                    stored.and_then(|it| offer(target.1, &it.packed, Some(embedded.clone())));
+                cached.map_err(|cache| Origin::Source { embedded, cache })
+            })
     }
 
     /// Our share of loading: everything short of the driver.
     pub fn offers(&self, job: &Job, refusals: &Refusals) -> Result<Offers> {
         // A kernel belongs to one program, so if one device needs source, all of them do.
         let targets = self.plan(job)?.targets;
-        Ok(Offers(targets.iter().map(|it| self.offer(job, it, refusals)).collect()))
+        Ok(Offers(
+            targets
+                .iter()
+                .map(|it| self.offer(job, it, refusals))
+                .collect(),
+        ))
     }
 
     /// Runs a driver call on the stored binaries `ids`, so that a crash in it is remembered.
@@ -232,21 +261,33 @@ impl Loader {
     }
 
     /// Builds `job` from the quickest place that works, starting with `ready` if that is given.
-    pub fn build(&self, job: &Job, refusals: &mut Refusals, mut ready: Option<Offers>) -> Result<Built> {
+    pub fn build(
+        &self,
+        job: &Job,
+        refusals: &mut Refusals,
+        mut ready: Option<Offers>,
+    ) -> Result<Built> {
         let plan = self.plan(job)?;
         let devices: Vec<_> = plan.targets.iter().map(|(it, _)| it.device).collect();
         let origin = loop {
-            let offers = match ready.take().map_or_else(|| self.offers(job, refusals), Ok)?.0 {
+            let offers = match ready
+                .take()
+                .map_or_else(|| self.offers(job, refusals), Ok)?
+                .0
+            {
                 Ok(offers) => offers,
                 Err(origin) => break origin,
             };
             let ids: Vec<_> = offers.iter().map(|it| it.id).collect();
             let binaries: Vec<_> = offers.iter().map(|it| &it.binary).collect();
-            let load = || driver::Program::from_binaries(&self.context, &devices, &binaries, &plan.options);
+            let load = || {
+                driver::Program::from_binaries(&self.context, &devices, &binaries, &plan.options)
+            };
             match self.guarded(&ids, load) {
                 Ok(program) => {
                     let missed = offers.into_iter().find_map(|it| it.embedded_miss);
-                    let origin = missed.map_or(Origin::Embedded, |embedded| Origin::Cache { embedded });
+                    let origin =
+                        missed.map_or(Origin::Embedded, |embedded| Origin::Cache { embedded });
                     return Ok(Built {
                         program,
                         origin,
@@ -258,7 +299,12 @@ impl Loader {
         };
 
         log::info!("compiling the program `{}`: {origin}", job.name);
-        let built = binary::build_source(&self.context, &devices, &job.source(self.bundle)?, &plan.options);
+        let built = binary::build_source(
+            &self.context,
+            &devices,
+            &job.source(self.bundle)?,
+            &plan.options,
+        );
         let (program, log) = built.map_err(|failure| self.build_error(job, failure))?;
         if self.vendor.fetching_is_free() {
             self.fill_cache(job, &plan, &program, &log, refusals);
@@ -290,13 +336,23 @@ impl Loader {
         }
     }
 
-    fn fill_cache(&self, job: &Job, plan: &Plan, program: &driver::Program, log: &str, refusals: &Refusals) {
+    fn fill_cache(
+        &self,
+        job: &Job,
+        plan: &Plan,
+        program: &driver::Program,
+        log: &str,
+        refusals: &Refusals,
+    ) {
         let Ok((cache, _)) = self.cache_for(job) else {
             return;
         };
-        let binaries = program.binaries().inspect_err(|error| log::warn!("not caching: {error}"));
+        let binaries = program
+            .binaries()
+            .inspect_err(|error| log::warn!("not caching: {error}"));
         for (device, binary) in binaries.unwrap_or_default() {
-            let Some((target, key)) = plan.targets.iter().find(|(it, _)| it.device == device) else {
+            let Some((target, key)) = plan.targets.iter().find(|(it, _)| it.device == device)
+            else {
                 continue;
             };
             // What another process or device has stored meanwhile may be of a higher grade.
@@ -320,7 +376,8 @@ impl Loader {
         let mut stored = 0;
         let mut text: Option<Cow<[u8]>> = None;
         for planned @ (target, key) in &plan.targets {
-            let is_finished = |it: Stored| it.about.grade > Grade::Fetched || self.vendor.fetches_machine_code();
+            let is_finished =
+                |it: Stored| it.about.grade > Grade::Fetched || self.vendor.fetches_machine_code();
             if self.embedded(job, planned, &Vec::new()).is_ok()
                 || self.cached(job, key, &Vec::new()).is_ok_and(is_finished)
                 || notes.verdict(key) == Some(Verdict::Crashed)

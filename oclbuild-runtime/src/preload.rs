@@ -16,7 +16,10 @@ impl Library {
     /// Loads every embedded program now, as fast as the driver allows. Programs whose `requires`
     /// no device meets are skipped. If one fails the others are still loaded.
     pub fn preload(&self) -> Result<()> {
-        let names = self.bundle.program_names().filter(|name| self.loaded(name).is_none());
+        let names = self
+            .bundle
+            .program_names()
+            .filter(|name| self.loaded(name).is_none());
         let names: Vec<_> = names.collect();
         let failure = Mutex::new(None);
         let note = |result: Result<_>| match result {
@@ -24,10 +27,16 @@ impl Library {
             Err(error) => drop(lock(&failure).get_or_insert(error)),
         };
         // After a crash, one at a time: only the program at fault must take the blame.
-        let is_safe = || self.loader.notes().is_none_or(|notes| !notes.has_suspects());
+        let is_safe = || {
+            self.loader
+                .notes()
+                .is_none_or(|notes| !notes.has_suspects())
+        };
         if names.len() > 1 && self.loader.vendor.loads_in_parallel() && is_safe() {
             let jobs = names.iter().map(|name| self.embedded_job(name));
-            side_by_side(jobs.collect::<Result<_>>()?, |job| note(self.load(job, None)));
+            side_by_side(jobs.collect::<Result<_>>()?, |job| {
+                note(self.load(job, None))
+            });
         } else {
             let prepare = |name| {
                 let job = self.embedded_job(name)?;
@@ -51,7 +60,9 @@ fn side_by_side(mut jobs: Vec<Job>, load: impl Fn(Job) + Sync) {
     thread::scope(|scope| {
         for _ in 1..threads {
             // Compilers recurse deeply. If no thread is to be had, this one does it all.
-            let _ = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
+            let _ = thread::Builder::new()
+                .stack_size(8 << 20)
+                .spawn_scoped(scope, work);
         }
         work();
     });
@@ -69,7 +80,10 @@ fn read_ahead<'a, T: Send>(
     let (sender, receiver) = mpsc::sync_channel(READ_AHEAD);
     let prepare = &prepare;
     thread::scope(|scope| {
-        let work = move || rest.iter().try_for_each(|name| sender.send(prepare(name)).ok());
+        let work = move || {
+            rest.iter()
+                .try_for_each(|name| sender.send(prepare(name)).ok())
+        };
         let helper = (!rest.is_empty()).then(|| thread::Builder::new().spawn_scoped(scope, work));
         load(prepare(first));
         match helper {

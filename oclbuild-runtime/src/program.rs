@@ -74,7 +74,10 @@ impl Program {
             loader,
             state,
         } = &*self.0;
-        if kernel_names.binary_search_by(|it| it.as_str().cmp(name)).is_err() {
+        if kernel_names
+            .binary_search_by(|it| it.as_str().cmp(name))
+            .is_err()
+        {
             return Err(self.no_kernel(name));
         }
         let state = &mut *lock(state);
@@ -121,7 +124,12 @@ impl Program {
         let Job { record, text, .. } = &self.0.job;
         let program = self.name();
         let cause = match (record.kernels.get(name), text) {
-            (_, Text::Specialised { upsets_signatures: Some(define) }) => {
+            (
+                _,
+                Text::Specialised {
+                    upsets_signatures: Some(define),
+                },
+            ) => {
                 format!("the define {define} can change the signatures of `{program}`")
             }
             (Some(&found), _) if found == fingerprint => return self.kernel(name),
@@ -138,7 +146,9 @@ impl Program {
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Program");
-        fields.field("name", &self.name()).field("origin", &self.origin());
+        fields
+            .field("name", &self.name())
+            .field("origin", &self.origin());
         fields.finish_non_exhaustive()
     }
 }

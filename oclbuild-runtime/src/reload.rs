@@ -22,7 +22,10 @@ impl Replanner {
         let mut command = Command::new(self.build_script);
         command.env(WORKER_VARIABLE, format!("plan {}", self.request));
         let output = command.stdin(Stdio::null()).output().map_err(|error| {
-            Error::Reload(format!("cannot run the build script {}: {error}", self.build_script))
+            Error::Reload(format!(
+                "cannot run the build script {}: {error}",
+                self.build_script
+            ))
         })?;
         match output.status.success() {
             true => Ok(output.stdout),
@@ -48,14 +51,18 @@ impl Library {
         for name in self.bundle.program_names() {
             let built = self.embedded_job(name)?;
             let Some(record) = fresh.program(name)? else {
-                return Err(Error::Reload(format!("the program `{name}` is gone; rebuild")));
+                return Err(Error::Reload(format!(
+                    "the program `{name}` is gone; rebuild"
+                )));
             };
             let current = self.loaded(name).map(|it| it.job().record.recipe.clone());
             if record.recipe == current.unwrap_or(built.record.recipe) {
                 continue;
             }
             let mut kernels = built.record.kernels.iter();
-            if let Some((kernel, _)) = kernels.find(|(it, old)| record.kernels.get(*it) != Some(old)) {
+            if let Some((kernel, _)) =
+                kernels.find(|(it, old)| record.kernels.get(*it) != Some(old))
+            {
                 return Err(Error::Reload(format!(
                     "the kernel `{kernel}` of the program `{name}` has another signature now, or \
                      is gone; rebuild the application"

@@ -1,1 +1,83 @@
-//! Precompiles OpenCL kernels in `build.rs`.
+//! Precompiles OpenCL kernels in `build.rs`, so that an application starts without compiling.
+//!
+//! ```no_run
+//! // build.rs
+//! fn main() -> oclbuild::Result<()> {
+//!     oclbuild::compile("kernels")
+//! }
+//! ```
+//!
+//! That finds the `.cl` files below `kernels`, inlines their includes, compiles each for every
+//! device of this machine, and reports errors as `rustc` would. The sources, the binaries and
+//! typed bindings reach the application through `include_kernels!` of [`oclbuild-runtime`]. With
+//! no OpenCL on this machine the build still succeeds, and the application compiles from source.
+//!
+//! Settings go into `oclbuild.toml` beside `Cargo.toml`, or into a [`Build`]:
+//!
+//! ```no_run
+//! use oclbuild::{Build, Program};
+//!
+//! Build::new()
+//!     .dir("kernels")
+//!     .include("vendor/headers")
+//!     .define("TILE", 16)
+//!     .option("-cl-mad-enable")
+//!     .program(
+//!         Program::new("gemm_f64")
+//!             .file("kernels/gemm.cl")
+//!             .define("REAL", "double")
+//!             .requires("cl_khr_fp64")
+//!             .work_group([64, 1, 1]),
+//!     )
+//!     .compile()?;
+//! # Ok::<(), oclbuild::Error>(())
+//! ```
+//!
+//! Drivers run in worker processes, which are copies of the build script that never reach its
+//! `main`. A driver that hangs or crashes costs a warning, not the build.
+//!
+//! [`oclbuild-runtime`]: https://docs.rs/oclbuild-runtime
+
+#![allow(clippy::needless_doctest_main, reason = "a build script is all `main`")]
+
+mod bindings;
+mod builder;
+mod cargo;
+mod config;
+mod diagnostics;
+mod embed;
+mod farm;
+mod jobs;
+mod pack;
+mod plan;
+mod settings;
+mod signature;
+
+use std::path::Path;
+
+pub use anyhow::{Error, Result};
+
+pub use crate::builder::{Build, Program};
+pub use crate::settings::Precompile;
+
+/// The whole build step, for the `.cl` files below `dir`. It also reads `oclbuild.toml` beside
+/// `Cargo.toml`, if there is one.
+pub fn compile(dir: impl AsRef<Path>) -> Result<()> {
+    Build::new().dir(dir).compile()
+}
+
+/// What the `oclbuild` command shares with build scripts. Not a stable interface.
+#[doc(hidden)]
+pub mod tool {
+    pub use crate::diagnostics::Report;
+    pub use crate::farm::{Compiled, Farm, Found, Outcome, Request};
+    pub use crate::jobs::Jobs;
+    pub use crate::pack::{Entry, Pack};
+    pub use crate::plan::{Plan, Project};
+}
+
+/// LZ4 at its tightest useful level. The C library is optimised even in a build script.
+fn compress(bytes: &[u8]) -> Vec<u8> {
+    let mode = lz4::block::CompressionMode::HIGHCOMPRESSION(9);
+    lz4::block::compress(bytes, Some(mode), false).expect("`pack` bounds the input")
+}

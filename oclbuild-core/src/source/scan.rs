@@ -83,6 +83,9 @@ pub struct Directive {
 pub struct Scan {
     /// The directives in order.
     pub directives: Vec<Directive>,
+    /// From [`scan_with_code`]: the code before each directive and after the last, without
+    /// comments and literals.
+    pub code: Vec<Vec<u8>>,
     /// The macro of an `#ifndef` that encloses the whole file.
     pub guard: Option<Name>,
     /// The line and cause of a fault that would spill into the including file.
@@ -249,6 +252,16 @@ impl Cursor<'_> {
 
 /// Scans normalised text.
 pub fn scan(text: &[u8]) -> Scan {
+    run(text, false)
+}
+
+/// As [`scan`], and fills [`Scan::code`].
+pub fn scan_with_code(text: &[u8]) -> Scan {
+    run(text, true)
+}
+
+fn run(text: &[u8], keeps_code: bool) -> Scan {
+    let (mut code, mut stretch) = (Vec::new(), Vec::new());
     let mut cursor = Cursor {
         text,
         at: 0,
@@ -264,6 +277,7 @@ pub fn scan(text: &[u8]) -> Scan {
     loop {
         cursor.peek();
         let (start, line) = (cursor.at, cursor.line);
+        let mut kept = b' ';
         match cursor.next() {
             0 => break,
             b'\n' => at_line_start = true,
@@ -283,6 +297,7 @@ pub fn scan(text: &[u8]) -> Scan {
                     Kind::Endif => drop(open_ifs.pop()),
                     _ => {}
                 }
+                code.extend(keeps_code.then(|| std::mem::take(&mut stretch)));
                 directives.push(Directive {
                     span: start..cursor.at,
                     line,
@@ -291,7 +306,7 @@ pub fn scan(text: &[u8]) -> Scan {
                 });
             }
             byte => {
-                at_line_start = false;
+                (at_line_start, kept) = (false, byte);
                 enclosed &= !open_ifs.is_empty();
                 if let b'"' | b'\'' = byte {
                     scratch.clear();
@@ -299,7 +314,11 @@ pub fn scan(text: &[u8]) -> Scan {
                 }
             }
         }
+        if keeps_code {
+            stretch.push(kept);
+        }
     }
+    code.extend(keeps_code.then_some(stretch));
     if let Some(line) = cursor.open_comment {
         return Scan::defective((line, "this comment is never closed".to_owned()));
     }
@@ -312,6 +331,7 @@ pub fn scan(text: &[u8]) -> Scan {
     };
     Scan {
         directives,
+        code,
         guard,
         defect: None,
     }

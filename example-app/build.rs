@@ -1,0 +1,5 @@
+//! Precompiles the kernels.
+
+fn main() -> oclbuild::Result<()> {
+    oclbuild::compile("kernels")
+}

@@ -1,0 +1,241 @@
+//! Collects what went wrong, each message once, and shows it as `rustc` would.
+
+mod log;
+mod render;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, anyhow};
+use oclbuild_core::bundle::Bundle;
+use oclbuild_core::identity::Identity;
+use oclbuild_core::source::markers::SourceMap;
+use oclbuild_core::source::{Location, SourceError};
+
+use self::log::Position;
+pub(crate) use self::render::render_span;
+use crate::farm::{Compiled, Outcome};
+
+/// An overloaded built-in function has dozens of candidates.
+const MAX_NOTES: usize = 6;
+
+type Sources<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
+
+/// A position with its line of source, where we have that file.
+#[derive(Clone, Debug)]
+struct Excerpt {
+    at: Position,
+    line: Option<Vec<u8>>,
+}
+
+impl Excerpt {
+    fn new(at: &Position, sources: Sources) -> Self {
+        let line = sources(&at.file).and_then(|text| {
+            let mut lines = text.split(|&byte| byte == b'\n');
+            lines
+                .nth(at.line.checked_sub(1)? as usize)
+                .map(<[u8]>::to_vec)
+        });
+        let at = at.clone();
+        Self { at, line }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Diagnostic {
+    /// Whether it fails the run, which a compiler's error need not.
+    is_fatal: bool,
+    text: String,
+    excerpt: Option<Excerpt>,
+    notes: Vec<(String, Excerpt)>,
+    included_from: Vec<Location>,
+    /// A log that we could not read.
+    raw_log: Option<String>,
+    programs: BTreeSet<String>,
+    devices: BTreeSet<String>,
+}
+
+/// The diagnostics of one run.
+#[derive(Debug, Default)]
+pub struct Report {
+    diagnostics: Vec<Diagnostic>,
+    index: BTreeMap<(String, Option<Position>, Option<String>), usize>,
+}
+
+/// The error that ends a build in which `programs` programs failed.
+pub(crate) fn failure(programs: usize, rendered: &str) -> anyhow::Error {
+    match programs {
+        0 => anyhow!("cannot embed the OpenCL programs\n\n{rendered}"),
+        1 => anyhow!("cannot build 1 OpenCL program\n\n{rendered}"),
+        _ => anyhow!("cannot build {programs} OpenCL programs\n\n{rendered}"),
+    }
+}
+
+impl Report {
+    /// Adds `new`, or merges it into the same message from another device or program.
+    fn add(&mut self, new: Diagnostic) {
+        let at = new.excerpt.as_ref().map(|it| it.at.clone());
+        let key = (new.text.clone(), at, new.raw_log.clone());
+        let position = *self.index.entry(key).or_insert(self.diagnostics.len());
+        let Some(known) = self.diagnostics.get_mut(position) else {
+            return self.diagnostics.push(new);
+        };
+        known.is_fatal |= new.is_fatal;
+        known.programs.extend(new.programs);
+        known.devices.extend(new.devices);
+        // PoCL leaves out notes, and the names of macros.
+        let detail = |notes: &[(String, Excerpt)]| {
+            notes
+                .iter()
+                .map(|(it, _)| 1 + usize::from(it.contains('\'')))
+                .sum::<usize>()
+        };
+        if detail(&new.notes) > detail(&known.notes) {
+            known.notes = new.notes;
+        }
+    }
+
+    /// Adds a message that has no place in the source.
+    pub fn add_message(&mut self, is_fatal: bool, text: &str) {
+        self.add(Diagnostic {
+            is_fatal,
+            text: text.to_owned(),
+            ..Diagnostic::default()
+        });
+    }
+
+    pub(crate) fn add_source_error(
+        &mut self,
+        program: &str,
+        error: &SourceError,
+        sources: Sources,
+    ) {
+        let at = Position {
+            file: error.at.file.clone(),
+            line: error.at.line,
+            column: None,
+        };
+        self.add(Diagnostic {
+            is_fatal: true,
+            text: error.cause.clone(),
+            excerpt: Some(Excerpt::new(&at, sources)),
+            included_from: error.included_from.clone(),
+            programs: [program.to_owned()].into(),
+            ..Diagnostic::default()
+        });
+    }
+
+    /// Adds the messages of `log`, and says whether an error was among them.
+    fn add_log(
+        &mut self,
+        bundle: &Bundle,
+        program: &str,
+        device: &Identity,
+        log: &str,
+        is_fatal: bool,
+    ) -> Result<bool> {
+        let messages = log::parse(log);
+        let record = if messages.is_empty() {
+            None
+        } else {
+            bundle.program(program)?
+        };
+        let Some(record) = record else {
+            return Ok(false);
+        };
+        let map = SourceMap::new(&bundle.text(&record)?);
+        let defines = record.recipe.defines.text();
+        let sources = |name: &str| match name {
+            "<defines>" => defines.split_once('\n').map(|(_, lines)| lines.into()),
+            _ => bundle.file(name).ok()?,
+        };
+        let has_error = messages.iter().any(|message| message.is_error);
+        for message in messages {
+            let notes = message
+                .notes
+                .iter()
+                .map(|(text, at)| (text.clone(), Excerpt::new(at, &sources)));
+            self.add(Diagnostic {
+                is_fatal: is_fatal && message.is_error,
+                text: match message.is_error && !is_fatal {
+                    true => format!("no binary for a device that rejects this: {}", message.text),
+                    false => message.text,
+                },
+                excerpt: Some(Excerpt::new(&message.at, &sources)),
+                notes: notes
+                    .filter(|(_, it)| it.line.is_some())
+                    .take(MAX_NOTES)
+                    .collect(),
+                included_from: map.included_from(&message.at.file),
+                raw_log: None,
+                programs: [program.to_owned()].into(),
+                devices: [device.to_string()].into(),
+            });
+        }
+        Ok(has_error)
+    }
+
+    /// Adds the warnings in the log of a program that built.
+    pub(crate) fn add_warnings(
+        &mut self,
+        bundle: &Bundle,
+        program: &str,
+        device: &Identity,
+        log: &str,
+    ) -> Result<()> {
+        self.add_log(bundle, program, device, log, false).map(drop)
+    }
+
+    /// Adds what there is to say about one program of `bundle` on `device`. `is_fatal` says
+    /// whether a missing binary is an error or a warning.
+    pub fn add_outcome(
+        &mut self,
+        bundle: &Bundle,
+        compiled: &Compiled,
+        device: &Identity,
+        is_fatal: bool,
+    ) -> Result<()> {
+        let program = &compiled.program;
+        let (cause, raw_log) = match &compiled.outcome {
+            Outcome::Built(stored) => {
+                return self.add_warnings(bundle, program, device, &stored.about.log);
+            }
+            Outcome::Skipped(_) => return Ok(()),
+            Outcome::Rejected(log) if self.add_log(bundle, program, device, log, is_fatal)? => {
+                return Ok(());
+            }
+            Outcome::Rejected(log) => ("the driver rejects it", Some(log.clone())),
+            Outcome::Failed(cause) => (&**cause, None),
+        };
+        let record = bundle.program(program)?;
+        let file = record
+            .as_ref()
+            .and_then(|it| it.files.first())
+            .unwrap_or(program);
+        self.add(Diagnostic {
+            is_fatal,
+            text: format!("no binary for {file}: {cause}"),
+            raw_log,
+            programs: [program.clone()].into(),
+            devices: [device.to_string()].into(),
+            ..Diagnostic::default()
+        });
+        Ok(())
+    }
+
+    /// Whether anything in it fails the run.
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(|it| it.is_fatal)
+    }
+
+    /// All of it as plain text, with the errors last, where a terminal shows them.
+    pub fn render(&self) -> String {
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            self.diagnostics.iter().partition(|it| it.is_fatal);
+        let all: Vec<_> = warnings
+            .into_iter()
+            .chain(errors)
+            .map(render::diagnostic)
+            .collect();
+        all.join("\n\n")
+    }
+}

@@ -1,0 +1,206 @@
+//! Decides which binaries go into a bundle, and what is an error and what only a warning.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+use oclbuild_core::binary::Stored;
+use oclbuild_core::bundle::Bundle;
+use oclbuild_core::identity::Identity;
+use oclbuild_core::key::Digest;
+use oclbuild_core::recipe::Standard;
+use oclbuild_core::selector::Selector;
+
+use crate::diagnostics::{self, Report};
+use crate::farm::{Compiled, Farm, Outcome, Request};
+use crate::pack::Pack;
+use crate::plan::Plan;
+use crate::settings::Precompile;
+
+/// The circumstances of a build.
+pub(crate) struct Policy {
+    pub mode: Precompile,
+    /// Whether whoever builds can mend the kernels, rather than merely depends on the crate.
+    pub is_author: bool,
+}
+
+/// Gathers binaries into a plan.
+pub(crate) struct Embedder<'a> {
+    plan: &'a mut Plan,
+    policy: Policy,
+    /// The plan's bundle before any binary was added.
+    sources: Bundle<'a>,
+    report: Report,
+    /// The programs that fail the build.
+    failed: BTreeSet<String>,
+    /// The current entries of all packs.
+    packed: BTreeMap<Digest, Stored>,
+    /// The programs that some device has accepted.
+    accepted: BTreeSet<String>,
+}
+
+impl<'a> Embedder<'a> {
+    pub fn new(plan: &'a mut Plan, sources: Bundle<'a>, policy: Policy) -> Self {
+        Self {
+            plan,
+            policy,
+            sources,
+            report: Report::default(),
+            failed: BTreeSet::new(),
+            packed: BTreeMap::new(),
+            accepted: BTreeSet::new(),
+        }
+    }
+
+    fn is_strict(&self) -> bool {
+        matches!(self.policy.mode, Precompile::Require | Precompile::Locked)
+    }
+
+    /// Embeds one binary, and checks our reading of its kernels against the driver's.
+    fn add(
+        &mut self,
+        program: &str,
+        key: Digest,
+        identity: &Identity,
+        stored: &Stored,
+    ) -> Result<()> {
+        self.report
+            .add_warnings(&self.sources, program, identity, &stored.about.log)?;
+        let draft = &mut self.plan.draft;
+        draft.binaries.insert(key, stored.packed.clone());
+        draft
+            .devices
+            .entry(stored.about.device)
+            .or_insert_with(|| identity.clone());
+        self.accepted.insert(program.to_owned());
+        let Some(record) = draft.programs.get_mut(program) else {
+            return Ok(());
+        };
+        let ours = self.plan.interfaces[program].kernels.iter();
+        let ours: BTreeMap<_, _> = ours.map(|kernel| (&kernel.name, kernel)).collect();
+        for reported in &stored.about.kernels {
+            let fingerprint = record.kernels.entry(reported.name.clone()).or_insert(0);
+            if let (Some(kernel), Some(args)) = (ours.get(&reported.name), &reported.args)
+                && let Err(cause) = kernel.check(args)
+            {
+                *fingerprint = 0;
+                let message = format!(
+                    "{}:{}: {identity} reads `{}` otherwise than oclbuild does: {cause}. Its typed \
+                     launcher will refuse it; it stays available by name",
+                    kernel.file,
+                    kernel.line,
+                    kernel.declaration()
+                );
+                self.report.add_message(false, &message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Embeds the current entries of the packs in `folder`.
+    pub fn add_packs(&mut self, folder: &Path) -> Result<()> {
+        let mut devices = BTreeMap::new();
+        let mut entries = BTreeMap::new();
+        for path in Pack::files_in(folder) {
+            match Pack::read(&path) {
+                Ok(pack) => {
+                    entries.extend(pack.entries);
+                    devices
+                        .entry(pack.identity.digest())
+                        .or_insert((pack.identity, path));
+                }
+                Err(error) => self
+                    .report
+                    .add_message(self.is_strict(), &format!("{error:#}")),
+            }
+        }
+        if devices.is_empty() && self.policy.mode == Precompile::Locked && self.policy.is_author {
+            let message = format!(
+                "there is no pack in {}, so only source is embedded",
+                Pack::FOLDER
+            );
+            self.report.add_message(false, &message);
+        }
+        let programs = self.sources.programs()?;
+        for (digest, (identity, path)) in &devices {
+            let mut stale = Vec::new();
+            for (name, record) in &programs {
+                let recipe = &record.recipe;
+                let key = recipe.key(&recipe.options_for(&[identity]), digest);
+                let lacks_version = matches!(recipe.standard, Standard::Fixed(it) if !identity.opencl_c.contains(&it));
+                if let Some(entry) = entries
+                    .get(&key)
+                    .filter(|_| recipe.unmet(identity).is_none())
+                {
+                    self.add(name, key, identity, &entry.stored)?;
+                    self.packed.insert(key, entry.stored.clone());
+                } else if recipe.unmet(identity).is_none() && !lacks_version {
+                    stale.push(*name);
+                }
+            }
+            if !stale.is_empty() {
+                let message = format!(
+                    "the pack {} is stale: it has no current binary of `{}`. To refresh it, build \
+                     with OCLBUILD_PRECOMPILE=never and run `oclbuild pack EXECUTABLE --out {}` on \
+                     a machine with {identity}, driver {}",
+                    path.display(),
+                    stale.join("`, `"),
+                    Pack::FOLDER,
+                    identity.driver_version,
+                );
+                self.report.add_message(self.is_strict(), &message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Compiles for the devices of this machine what the packs lack.
+    pub fn add_devices(&mut self, farm: &Farm, selector: &Selector) -> Result<()> {
+        let (devices, problems) = farm.select(selector);
+        for problem in problems {
+            self.report.add_message(self.is_strict(), &problem);
+        }
+        if devices.is_empty() && self.packed.is_empty() && self.is_strict() {
+            let message = "precompiling is required, but there is no OpenCL device and no pack";
+            self.report.add_message(true, message);
+        }
+        let results = farm.compile(&Request {
+            bundle: self.sources,
+            devices: &devices,
+            known: &|key| self.packed.get(key).cloned(),
+            progress: &|_| {},
+            keep_intermediate: false,
+        })?;
+        for results in results.chunk_by(|a, b| a.program == b.program) {
+            let program = &results[0].program;
+            let is_against =
+                |it: &Compiled| matches!(it.outcome, Outcome::Rejected(_) | Outcome::Skipped(_));
+            let is_broken = !self.accepted.contains(program) && results.iter().all(is_against);
+            let is_fatal = self.is_strict() || is_broken && self.policy.is_author;
+            for compiled in results {
+                let identity = &devices[compiled.device].listing.identity;
+                match &compiled.outcome {
+                    Outcome::Built(stored) => self.add(program, compiled.key, identity, stored)?,
+                    Outcome::Skipped(_) => {}
+                    Outcome::Rejected(_) | Outcome::Failed(_) => {
+                        self.report
+                            .add_outcome(&self.sources, compiled, identity, is_fatal)?;
+                        self.failed.extend(is_fatal.then(|| program.clone()));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The warnings, or the error that holds every diagnostic.
+    pub fn finish(self) -> Result<String> {
+        match self.report.has_errors() {
+            true => Err(diagnostics::failure(
+                self.failed.len(),
+                &self.report.render(),
+            )),
+            false => Ok(self.report.render()),
+        }
+    }
+}

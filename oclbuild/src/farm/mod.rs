@@ -1,0 +1,331 @@
+//! Compiles in worker processes. Drivers hang, abort, hide each other and hold a global compiler
+//! lock, so each runs in processes of its own and none ever runs in this one.
+
+mod drivers;
+mod process;
+mod worker;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use oclbuild_core::binary::{Grade, Stored};
+use oclbuild_core::bundle::{Bundle, ProgramRecord};
+use oclbuild_core::cache::{Cache, Class};
+use oclbuild_core::key::Digest;
+use oclbuild_core::recipe::Standard;
+use oclbuild_core::selector::{Listing, Selector};
+use oclbuild_core::vendor::{Vendor, pocl};
+use tempfile::TempDir;
+
+use self::drivers::Driver;
+pub(crate) use self::drivers::{LOADER_VARIABLES, registration_paths};
+use self::process::{Lost, Setup, Worker};
+use self::worker::{Order, Reply};
+use crate::jobs::Jobs;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
+/// A device that has timed out this often and built nothing is given up on.
+const MAX_HANGS: usize = 2;
+
+/// A folder below `base`, or among the system's temporary files, that is deleted when dropped.
+pub(crate) fn scratch_folder(base: Option<&Path>) -> Result<TempDir> {
+    let base = std::path::absolute(base.map_or_else(std::env::temp_dir, Path::to_owned))?;
+    let made = tempfile::Builder::new()
+        .prefix(".oclbuild-")
+        .tempdir_in(&base);
+    made.with_context(|| format!("cannot make a folder in {}", base.display()))
+}
+
+/// A device of this machine.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// What it is. Its indices count within its own driver.
+    pub listing: Listing,
+    /// The digest of its identity.
+    pub digest: Digest,
+    driver: Driver,
+}
+
+/// What became of one program on one device.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// There is a binary.
+    Built(Stored),
+    /// The device lacks this, which the program needs.
+    Skipped(String),
+    /// The compiler turned the program down, with this log.
+    Rejected(String),
+    /// The driver crashed, hung or has no usable binary.
+    Failed(String),
+}
+
+/// One program on one device.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// The program's name.
+    pub program: String,
+    /// The index of the device among those asked for.
+    pub device: usize,
+    /// The binary's key.
+    pub key: Digest,
+    /// What became of it.
+    pub outcome: Outcome,
+    /// Whether the binary was already there, so that nothing was compiled.
+    pub reused: bool,
+}
+
+/// What to compile: every program of `bundle` for each of `devices`.
+pub struct Request<'a> {
+    /// The sources.
+    pub bundle: Bundle<'a>,
+    /// The devices.
+    pub devices: &'a [Found],
+    /// A binary that the caller already has, by key.
+    pub known: &'a (dyn Fn(&Digest) -> Option<Stored> + Sync),
+    /// Told of each result as it arrives.
+    pub progress: &'a (dyn Fn(&Compiled) + Sync),
+    /// Stops at the driver's own binary, which on NVIDIA is PTX, and bypasses the cache.
+    pub keep_intermediate: bool,
+}
+
+/// The worker processes of one run. They end when it is dropped, or when this process does.
+pub struct Farm {
+    jobs: Jobs,
+    cache: Option<Cache>,
+    timeout: Duration,
+    /// Oldest first.
+    idle: Mutex<Vec<Worker>>,
+    scratch: TempDir,
+}
+
+#[derive(Default)]
+struct Health {
+    built: AtomicUsize,
+    hangs: AtomicUsize,
+}
+
+impl Farm {
+    /// A farm whose workers keep their files below `scratch`, or among the temporary files.
+    pub fn new(
+        jobs: Jobs,
+        cache: Option<Cache>,
+        timeout: Option<Duration>,
+        scratch: Option<&Path>,
+    ) -> Result<Self> {
+        Ok(Self {
+            jobs,
+            cache,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            idle: Mutex::default(),
+            scratch: scratch_folder(scratch)?,
+        })
+    }
+
+    fn ask(
+        &self,
+        setup: Setup,
+        order: &Order,
+        text: &[u8],
+        limit: Duration,
+    ) -> Result<(Reply, Vec<u8>), Lost> {
+        let idle = || self.idle.lock().expect("nothing panics under this lock");
+        let mut workers = idle();
+        let reusable = workers
+            .iter()
+            .position(|it| it.setup == setup)
+            .map(|at| workers.remove(at));
+        drop(workers);
+        let mut worker = match reusable {
+            Some(worker) => worker,
+            None => Worker::start(setup, self.scratch.path())?,
+        };
+        let answer = worker.ask(order, text, limit)?;
+        let mut workers = idle();
+        workers.push(worker);
+        // Each holds a context, and on a GPU hundreds of megabytes with it.
+        let surplus = (workers.len() > self.jobs.most() + 2).then(|| workers.remove(0));
+        drop(workers);
+        drop(surplus);
+        Ok(answer)
+    }
+
+    /// Every device of every registered driver, and what went wrong with the other drivers.
+    /// With `together`, all drivers are asked in one process, so that the indices are those
+    /// which an application sees.
+    pub fn list(&self, together: bool) -> (Vec<Found>, Vec<String>) {
+        let drivers = if together {
+            vec![Driver::All]
+        } else {
+            drivers::registered()
+        };
+        let list = |driver: &Driver| {
+            let setup = Setup {
+                driver: driver.clone(),
+                specialisations: String::new(),
+            };
+            self.ask(setup, &Order::List, &[], self.timeout.min(LISTING_TIMEOUT))
+        };
+        // Listing mostly waits, so it takes no job tokens.
+        let answers = Jobs::new(Some(drivers.len())).map(&drivers, list);
+        let (mut devices, mut problems) = (Vec::new(), Vec::new());
+        for (driver, answer) in drivers.iter().zip(answers) {
+            let problem = |cause| format!("cannot list the devices of {driver}: {cause}");
+            match answer {
+                Ok((Reply::Devices(listings, errors), _)) => {
+                    problems.extend(errors.into_iter().map(problem));
+                    devices.extend(listings.into_iter().map(|listing| Found {
+                        digest: listing.identity.digest(),
+                        listing,
+                        driver: driver.clone(),
+                    }));
+                }
+                Ok(_) => problems.push(problem("the worker's answer makes no sense".to_owned())),
+                Err(lost) => problems.push(problem(lost.to_string())),
+            }
+        }
+        (devices, problems)
+    }
+
+    /// The devices that `selector` matches, identical ones once, and the problems met. That a
+    /// selector matches nothing is one of those.
+    pub fn select(&self, selector: &Selector) -> (Vec<Found>, Vec<String>) {
+        let (all, mut problems) = self.list(matches!(selector, Selector::Index(..)));
+        let mut seen = BTreeSet::new();
+        let chosen = all
+            .iter()
+            .filter(|it| selector.matches(&it.listing) && seen.insert(it.digest));
+        let chosen: Vec<_> = chosen.cloned().collect();
+        if chosen.is_empty() && *selector != Selector::Any {
+            let together = matches!(selector, Selector::Index(..));
+            let numbered = if together || all.is_empty() {
+                all
+            } else {
+                self.list(true).0
+            };
+            problems.push(selector.no_match(numbered.iter().map(|it| &it.listing)));
+        }
+        (chosen, problems)
+    }
+
+    /// Compiles what neither the caller nor the cache has. The results are in the order of
+    /// program names, then of devices.
+    pub fn compile(&self, request: &Request) -> Result<Vec<Compiled>> {
+        let programs = request.bundle.programs()?;
+        let mut tasks = Vec::new();
+        for device in 0..request.devices.len() {
+            tasks.extend(
+                programs
+                    .iter()
+                    .map(|(name, record)| (*name, record, device)),
+            );
+        }
+        // Device by device, so that workers are reused; the longest first, so that none ends late.
+        tasks.sort_by_cached_key(|(_, record, device)| (*device, Reverse(record.weight())));
+        let health: Vec<Health> = request.devices.iter().map(|_| Health::default()).collect();
+        let results = self.jobs.map(&tasks, |&(name, record, index)| {
+            let device = &request.devices[index];
+            let options = record.recipe.options_for(&[&device.listing.identity]);
+            let key = record.recipe.key(&options, &device.digest);
+            let cache = self.cache.as_ref().filter(|_| !request.keep_intermediate);
+            let cached = || {
+                cache?
+                    .binary(&key)
+                    .ok()
+                    .filter(|it| it.about.grade == Grade::Shippable)
+            };
+            let (outcome, reused) =
+                if let Some(lacking) = record.recipe.unmet(&device.listing.identity) {
+                    (Outcome::Skipped(lacking.to_owned()), false)
+                } else if let Some(stored) = (request.known)(&key).or_else(cached) {
+                    (Outcome::Built(stored), true)
+                } else {
+                    let outcome = self.build(request, record, device, options, &health[index])?;
+                    if let (Outcome::Built(stored), Some(cache)) = (&outcome, cache) {
+                        cache.put(Class::Binary, &key, &stored.to_bytes());
+                    }
+                    (outcome, false)
+                };
+            let compiled = Compiled {
+                program: name.to_owned(),
+                device: index,
+                key,
+                outcome,
+                reused,
+            };
+            (request.progress)(&compiled);
+            Ok(compiled)
+        });
+        let mut results = results.into_iter().collect::<Result<Vec<_>>>()?;
+        results.sort_by(|a, b| (&a.program, a.device).cmp(&(&b.program, b.device)));
+        Ok(results)
+    }
+
+    fn build(
+        &self,
+        request: &Request,
+        record: &ProgramRecord,
+        device: &Found,
+        options: String,
+        health: &Health,
+    ) -> Result<Outcome> {
+        let count = |counter: &AtomicUsize| counter.load(Ordering::Relaxed);
+        if count(&health.hangs) >= MAX_HANGS && count(&health.built) == 0 {
+            return Ok(Outcome::Failed(
+                "not tried, since the driver keeps timing out".to_owned(),
+            ));
+        }
+        if !is_hashable(device) {
+            let cause = "a variable of the driver makes it read a file that cannot be keyed";
+            return Ok(Outcome::Failed(cause.to_owned()));
+        }
+        let identity = &device.listing.identity;
+        let setup = Setup {
+            driver: device.driver.clone(),
+            specialisations: match Vendor::of(&identity.platform_name) {
+                Vendor::Pocl => pocl::specialisations(&record.recipe.work_groups),
+                _ => String::new(),
+            },
+        };
+        let order = Order::Compile {
+            device: device.digest,
+            options,
+            keep_intermediate: request.keep_intermediate,
+        };
+        Ok(
+            match self.ask(setup, &order, &request.bundle.text(record)?, self.timeout) {
+                Ok((Reply::Built(about), packed)) => {
+                    health.built.fetch_add(1, Ordering::Relaxed);
+                    Outcome::Built(Stored { about, packed })
+                }
+                // Some drivers take versions that they do not list, so it was worth the try.
+                Ok((Reply::Rejected(log), _)) => match record.recipe.standard {
+                    Standard::Fixed(version) if !identity.opencl_c.contains(&version) => {
+                        Outcome::Skipped(format!("OpenCL C {version}"))
+                    }
+                    _ => Outcome::Rejected(log),
+                },
+                Ok((Reply::Failed(cause), _)) => Outcome::Failed(cause),
+                Ok((Reply::Devices(..), _)) => {
+                    Outcome::Failed("the worker's answer makes no sense".to_owned())
+                }
+                Err(lost) => {
+                    health.hangs.fetch_add(
+                        usize::from(matches!(lost, Lost::TimedOut(_))),
+                        Ordering::Relaxed,
+                    );
+                    Outcome::Failed(lost.to_string())
+                }
+            },
+        )
+    }
+}
+
+fn is_hashable(device: &Found) -> bool {
+    !Vendor::of(&device.listing.identity.platform_name).variables_read_files()
+}

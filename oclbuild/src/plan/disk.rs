@@ -1,0 +1,126 @@
+//! Source files on disk, under names that hold no path of this machine.
+//!
+//! A name is relative to the crate. A folder that is given by an absolute path elsewhere gets a
+//! label instead: `<out>` for Cargo's `OUT_DIR`, and `<dir1>`, `<dir2>` and so on.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use oclbuild_core::limits;
+use oclbuild_core::source::{Files, SourceFile, names};
+
+type Slot = Arc<OnceLock<Option<Arc<SourceFile>>>>;
+
+pub(crate) struct Disk {
+    root: PathBuf,
+    out_dir: Option<PathBuf>,
+    labels: Vec<(String, PathBuf)>,
+    /// Every name that was asked for, found or not. Each file is read and scanned once.
+    asked: Mutex<BTreeMap<String, Slot>>,
+}
+
+impl Disk {
+    pub fn new(root: &Path, out_dir: Option<&Path>) -> Self {
+        let out_dir = out_dir.map(Path::to_owned);
+        Self {
+            root: root.to_owned(),
+            labels: out_dir
+                .iter()
+                .map(|it| ("<out>".to_owned(), it.clone()))
+                .collect(),
+            out_dir,
+            asked: Mutex::default(),
+        }
+    }
+
+    /// Whether `folder` holds Cargo's output, and so changes with every build.
+    pub fn holds_output(&self, folder: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        let both = self.out_dir.as_deref().and_then(real).zip(real(folder));
+        both.is_some_and(|(out_dir, folder)| out_dir.starts_with(folder))
+    }
+
+    /// The name for a path that the user gave.
+    pub fn name(&mut self, given: &Path) -> Result<String, String> {
+        let typed_on_windows = given.to_str().filter(|_| !self.root.join(given).exists());
+        let given = &typed_on_windows.map_or(given.to_owned(), |it| it.replace('\\', "/").into());
+        let crate_root = (String::new(), self.root.clone());
+        let below = self
+            .labels
+            .iter()
+            .chain([&crate_root])
+            .find_map(|(label, base)| Some((label.clone(), given.strip_prefix(base).ok()?)));
+        let (label, rest) = match below {
+            Some(found) => found,
+            None if given.is_relative() => (String::new(), given.as_path()),
+            None => {
+                let folder = given.parent().filter(|_| !given.is_dir()).unwrap_or(given);
+                let number = self.labels.len() + usize::from(self.out_dir.is_none());
+                self.labels
+                    .push((format!("<dir{number}>"), folder.to_owned()));
+                return self.name(given);
+            }
+        };
+        Ok(self.normalise(&names::join(&label, &slashed(rest)?)))
+    }
+
+    fn normalise(&self, name: &str) -> String {
+        names::normalise(name, |folder| {
+            names::is_label(folder) || self.path(folder).is_symlink()
+        })
+    }
+
+    /// Where the file or folder `name` is.
+    pub fn path(&self, name: &str) -> PathBuf {
+        let (first, rest) = name.split_once('/').unwrap_or((name, ""));
+        match self.labels.iter().find(|(label, _)| label == first) {
+            Some((_, base)) => base.join(rest),
+            None => self.root.join(name),
+        }
+    }
+
+    /// Every path on which the result depends, including those where nothing was found.
+    pub fn consulted(&self) -> Vec<PathBuf> {
+        let asked = self.asked.lock().expect("nothing panics under this lock");
+        asked
+            .keys()
+            .map(|name| self.path(name))
+            .filter(|path| !path.is_dir())
+            .collect()
+    }
+
+    fn read(&self, name: &str) -> Option<Arc<SourceFile>> {
+        let path = self.path(name);
+        fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        let mut bytes = Vec::new();
+        let most = limits::SOURCE_SIZE as u64 + 1;
+        let read = File::open(&path).and_then(|file| file.take(most).read_to_end(&mut bytes));
+        let mut file = SourceFile::new(name, &bytes);
+        if let Err(error) = read {
+            file.scan.defect = Some((1, format!("cannot read the file: {error}")));
+        }
+        file.identity = path.canonicalize().unwrap_or(path).display().to_string();
+        Some(Arc::new(file))
+    }
+}
+
+impl Files for Disk {
+    fn open(&self, path: &str) -> Option<Arc<SourceFile>> {
+        let name = self.normalise(path);
+        let mut asked = self.asked.lock().expect("nothing panics under this lock");
+        let slot = asked.entry(name.clone()).or_default().clone();
+        drop(asked);
+        slot.get_or_init(|| self.read(&name)).clone()
+    }
+}
+
+/// A relative path with `/` between its parts.
+pub(super) fn slashed(path: &Path) -> Result<String, String> {
+    let text = path
+        .to_str()
+        .ok_or_else(|| format!("the name {path:?} is not UTF-8"))?;
+    Ok(text.replace(std::path::MAIN_SEPARATOR, "/"))
+}

@@ -1,0 +1,223 @@
+//! From settings and files to a bundle of sources: what the programs are and what they offer.
+//! No driver takes part, so the result is the same on every machine.
+
+mod analyse;
+mod discover;
+mod disk;
+mod exposure;
+mod flags;
+mod preprocess;
+mod views;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use oclbuild_core::bundle::{Draft, Head, NotAProgram};
+use oclbuild_core::cache::Cache;
+use oclbuild_core::codec;
+use oclbuild_core::defines::Defines;
+use oclbuild_core::source::{Files, SourceFile};
+use serde::{Deserialize, Serialize};
+
+use self::analyse::{Analysis, Failure};
+use self::discover::{Candidate, Layout};
+pub(crate) use self::disk::Disk;
+use self::preprocess::Preprocessor;
+use crate::diagnostics::{self, Report};
+use crate::jobs::Jobs;
+use crate::settings::{BadSetting, Settings};
+use crate::signature::Interface;
+use crate::{Build, config};
+
+/// A crate and what its build script asked for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Project {
+    /// The folder of `Cargo.toml`.
+    pub(crate) root: PathBuf,
+    /// Cargo's `OUT_DIR`.
+    pub(crate) out_dir: Option<PathBuf>,
+    crate_name: String,
+    pub(crate) settings: Settings,
+    /// The name and text of the configuration file, once that is read.
+    config: Option<(String, String)>,
+}
+
+/// The sources of a bundle.
+pub struct Plan {
+    /// The bundle, with no binaries yet.
+    pub draft: Draft,
+    pub(crate) interfaces: BTreeMap<String, Interface>,
+    /// The defines that all programs share.
+    pub(crate) defines: Defines,
+    pub(crate) disk: Disk,
+    /// The kernel folders.
+    pub(crate) folders: Vec<PathBuf>,
+}
+
+impl Project {
+    /// The crate `crate_name` in the folder `root`, as `build` describes it.
+    pub fn new(root: &Path, crate_name: &str, build: &Build) -> Self {
+        Self {
+            root: root.to_owned(),
+            out_dir: None,
+            crate_name: crate_name.to_owned(),
+            settings: build.0.clone(),
+            config: None,
+        }
+    }
+
+    /// The configuration file that applies, whether or not it exists.
+    pub(crate) fn config_file(&self) -> Option<PathBuf> {
+        let default = self
+            .settings
+            .name
+            .is_none()
+            .then(|| config::FILE_NAME.into());
+        self.settings.config.clone().or(default)
+    }
+
+    /// This project with its configuration file read.
+    pub fn configured(&self) -> Result<Self> {
+        let mut project = self.clone();
+        let is_asked_for = self.settings.config.is_some();
+        let file = self.config_file();
+        let Some(file) = file.filter(|it| is_asked_for || self.root.join(it).exists()) else {
+            return Ok(project);
+        };
+        let name = file.display().to_string();
+        let bytes =
+            std::fs::read(self.root.join(&file)).with_context(|| format!("cannot read {name}"))?;
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = before.split(|&byte| byte == b'\n').count();
+            anyhow!("{name}:{line}: this is not UTF-8; save the file as UTF-8")
+        })?;
+        let folder = file.parent().unwrap_or(Path::new(""));
+        let merged = config::merge(&mut project.settings, &text, folder);
+        project.config = Some((name, text));
+        merged.map_err(|bad| project.explain(bad))?;
+        Ok(project)
+    }
+
+    fn explain(&self, bad: BadSetting) -> anyhow::Error {
+        match (&self.config, bad.span) {
+            (Some((name, text)), Some(span)) => {
+                let snippet = diagnostics::render_span(name, text, span, &bad.cause);
+                anyhow!("cannot use {name}\n\n{snippet}")
+            }
+            _ => anyhow!(bad.cause),
+        }
+    }
+
+    /// Finds the programs and reads their kernels. All faulty programs are reported together.
+    pub fn plan(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
+        let mut disk = Disk::new(&self.root, self.out_dir.as_deref());
+        let layout =
+            discover::layout(&self.settings, &mut disk).map_err(|bad| self.explain(bad))?;
+        let preprocessor = Preprocessor::new(cache, self.out_dir.as_deref());
+        let analyse = |it: &Candidate| analyse::analyse(it, &disk, &preprocessor);
+        let analyses = jobs.map(&layout.candidates, analyse);
+
+        let id = match &self.settings.name {
+            Some(name) => format!("{}/{name}", self.crate_name),
+            None => self.crate_name.clone(),
+        };
+        let mut plan = Plan {
+            draft: Draft {
+                head: Head {
+                    id,
+                    search: layout.shared.search.clone(),
+                },
+                ..Draft::default()
+            },
+            interfaces: BTreeMap::new(),
+            defines: layout.shared.defines.clone(),
+            folders: layout.folders.iter().map(|name| disk.path(name)).collect(),
+            disk,
+        };
+        let files = plan.sort_out(&layout, analyses)?;
+        let packed = jobs.map(&files, |file| codec::pack(&file.text, crate::compress));
+        for (file, packed) in files.iter().zip(packed) {
+            plan.draft.files.insert(file.name.to_string(), packed?);
+        }
+        Ok(plan)
+    }
+}
+
+impl Plan {
+    /// Decides which candidates are programs, and returns the files to embed.
+    fn sort_out(
+        &mut self,
+        layout: &Layout,
+        analyses: Vec<Result<Analysis, Failure>>,
+    ) -> Result<Vec<Arc<SourceFile>>> {
+        let mut includers = BTreeMap::new();
+        for (candidate, analysis) in layout.candidates.iter().zip(&analyses) {
+            let included: Vec<&str> = match analysis {
+                Ok(analysis) => analysis.files.iter().map(|file| &*file.name).collect(),
+                Err(Failure::Source(error)) => {
+                    let chain = error.included_from.iter().chain([&error.at]);
+                    chain.map(|place| &*place.file).collect()
+                }
+                Err(Failure::Tool(error)) => return Err(anyhow!("{error:#}")),
+            };
+            for name in included
+                .into_iter()
+                .filter(|it| !candidate.files.iter().any(|own| own == it))
+            {
+                includers
+                    .entry(name.to_owned())
+                    .or_insert(&candidate.files[0]);
+            }
+        }
+
+        // Headers that no program includes are there for programs made at run time.
+        let headers = layout
+            .headers
+            .iter()
+            .filter_map(|name| self.disk.open(name));
+        let mut files: Vec<_> = headers.filter(|file| file.scan.defect.is_none()).collect();
+        let mut report = Report::default();
+        let mut failures = 0;
+        self.draft.others = layout.parts.clone();
+        for (candidate, analysis) in layout.candidates.iter().zip(analyses) {
+            let name = candidate.name.clone();
+            let includer = includers
+                .get(&candidate.files[0])
+                .filter(|_| !candidate.is_declared);
+            files.extend(analysis.iter().flat_map(|it| it.files.clone()));
+            match (includer, analysis) {
+                (Some(includer), _) => {
+                    self.draft
+                        .others
+                        .insert(name, NotAProgram::IncludedBy(includer.to_string()));
+                }
+                (None, Ok(analysis)) if !analysis.has_kernels && !candidate.is_declared => {
+                    self.draft.others.insert(name, NotAProgram::NoKernel);
+                }
+                (None, Ok(analysis)) => {
+                    self.draft.programs.insert(name.clone(), analysis.record);
+                    self.interfaces.insert(name, analysis.interface);
+                }
+                (None, Err(Failure::Source(error))) => {
+                    failures += 1;
+                    report.add_source_error(&name, &error, &|file| self.text_of(file));
+                }
+                (None, Err(Failure::Tool(error))) => return Err(error),
+            }
+        }
+        if failures > 0 {
+            return Err(diagnostics::failure(failures, &report.render()));
+        }
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        files.dedup_by(|a, b| a.name == b.name);
+        Ok(files)
+    }
+
+    /// The text of the file `name`.
+    pub(crate) fn text_of(&self, name: &str) -> Option<Vec<u8>> {
+        self.disk.open(name).map(|file| file.text.clone())
+    }
+}

@@ -1,0 +1,57 @@
+//! An application that takes its bundle from a file: `probe BUNDLE STEP...`.
+//!
+//! | Step | Prints |
+//! |---|---|
+//! | `KERNEL` | `KERNEL = ` what it stores, then `from ` and its program's origin |
+//! | `PROGRAM:KERNEL` | The same, for a kernel of one program |
+//! | `--origin=PROGRAM` | `PROGRAM: ` and its origin |
+//! | `--compile=FILE[ OPTIONS]` | Nothing; makes the program `FILE` at run time |
+//! | `--preload` | The number of kernels, and of programs that are embedded |
+//! | `--warm` | `warmed ` and the number of binaries stored |
+
+use oclbuild_runtime::{Origin, Result, device};
+use oclbuild_tests::{bundle_from, result_of};
+
+fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let bundle = bundle_from(arguments.next().unwrap());
+    let context = device::context()?;
+    let library = bundle.load(&context)?;
+    for step in arguments {
+        if let Some(name) = step.strip_prefix("--origin=") {
+            println!("{name}: {}", library.program(name)?.origin());
+        } else if let Some(rest) = step.strip_prefix("--compile=") {
+            let (file, options) = rest.split_once(' ').unwrap_or((rest, ""));
+            library.compile(file, &std::fs::read_to_string(file).unwrap(), options)?;
+        } else if step == "--preload" {
+            library.preload()?;
+            let (mut kernels, mut embedded) = (0, 0);
+            for program in library
+                .program_names()
+                .flat_map(|name| library.program(&name))
+            {
+                for name in program.kernel_names() {
+                    kernels += program.kernel(name).map(|_| 1)?;
+                }
+                embedded += usize::from(program.origin() == Origin::Embedded);
+            }
+            println!("{kernels} kernels, {embedded} programs embedded");
+        } else if step == "--warm" {
+            println!("warmed {}", library.warm()?);
+        } else {
+            let (program, name, kernel) = match step.split_once(':') {
+                Some((program, name)) => (program, name, library.program(program)?.kernel(name)?),
+                None => (&*step, &*step, library.kernel(&step)?),
+            };
+            let origin = library
+                .program(program)
+                .map(|it| format!(" from {}", it.origin()));
+            println!(
+                "{name} = {}{}",
+                result_of(&context, 0, &kernel),
+                origin.unwrap_or_default()
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! What the tests share. `scripts/test` installs the drivers and kernel sets that they use.
+//!
+//! A [`Project`] is a crate in a folder of its own, with its own home, cache and drivers.
+//! [`Project::cargo`] builds it for real. [`Project::build`] and [`Project::run`] get the same
+//! build script and application without `rustc`, from the executables `script` and `probe`.
+
+mod project;
+mod run;
+
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+
+use oclbuild_runtime::opencl3::command_queue::CommandQueue;
+use oclbuild_runtime::opencl3::context::Context;
+use oclbuild_runtime::opencl3::kernel::Kernel;
+use oclbuild_runtime::opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use oclbuild_runtime::opencl3::types::CL_BLOCKING;
+
+pub use crate::project::{Driver, Project};
+pub use crate::run::{Run, wait_until};
+
+/// The root of the checkout.
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Something that `scripts/fetch` has put into `downloads`.
+pub fn download(name: &str) -> PathBuf {
+    let path = checkout().join("downloads").join(name);
+    assert!(
+        path.exists(),
+        "{} is missing; run scripts/fetch {name}",
+        path.display()
+    );
+    path
+}
+
+/// A file in the folder of this profile's executables, such as `script` or `oclbuild`.
+pub fn built(name: &str) -> PathBuf {
+    let path = std::env::current_exe()
+        .unwrap()
+        .parent()
+        .unwrap()
+        .with_file_name(name);
+    assert!(
+        path.exists(),
+        "{} is missing; run cargo build --workspace",
+        path.display()
+    );
+    path
+}
+
+/// The source of a kernel that stores `value`, for [`result_of`].
+pub fn kernel_source(name: &str, value: impl std::fmt::Display) -> String {
+    format!("kernel void {name}(global int *out) {{ out[0] = {value}; }}\n")
+}
+
+/// Runs one work-item of a kernel whose first argument is `global int *`, on the context's
+/// `device`th device, and returns what it stored. Other arguments are left as they are.
+pub fn result_of(context: &Context, device: usize, kernel: &Kernel) -> i32 {
+    let mut result = [0];
+    // SAFETY: the kernel writes one `int` into a buffer of one, and we wait for it.
+    unsafe {
+        let queue = CommandQueue::create(context, context.devices()[device], 0).unwrap();
+        let buffer = Buffer::<i32>::create(context, CL_MEM_READ_WRITE, 1, null_mut()).unwrap();
+        kernel.set_arg(0, &buffer.get()).unwrap();
+        let one = [1].as_ptr();
+        queue
+            .enqueue_nd_range_kernel(kernel.get(), 1, null_mut(), one, one, &[])
+            .unwrap();
+        queue
+            .enqueue_read_buffer(&buffer, CL_BLOCKING, 0, &mut result, &[])
+            .unwrap();
+    }
+    result[0]
+}
+
+/// The bundle in the file `path`, as if it were embedded.
+pub fn bundle_from(path: impl AsRef<Path>) -> oclbuild_runtime::Bundle {
+    oclbuild_runtime::Bundle::new(std::fs::read(path).unwrap().leak())
+}
+
+/// Whether `part` occurs in `bytes`.
+pub fn contains(bytes: &[u8], part: impl AsRef<[u8]>) -> bool {
+    let part = part.as_ref();
+    bytes
+        .windows(part.len())
+        .any(|window| window[0] == part[0] && window == part)
+}
