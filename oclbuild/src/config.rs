@@ -80,7 +80,7 @@ fn flags(std: Option<Text>, options: Vec<Text>, defines: DefineTable) -> Result<
 }
 
 /// A time limit from a number of seconds.
-pub(crate) fn time_limit(seconds: f64) -> Result<Duration, &'static str> {
+pub fn time_limit(seconds: f64) -> Result<Duration, &'static str> {
     let limit = Duration::try_from_secs_f64(seconds)
         .ok()
         .filter(|it| !it.is_zero());

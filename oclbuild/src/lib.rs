@@ -69,10 +69,11 @@ pub fn compile(dir: impl AsRef<Path>) -> Result<()> {
 /// What the `oclbuild` command shares with build scripts. Not a stable interface.
 #[doc(hidden)]
 pub mod tool {
+    pub use crate::config::time_limit;
     pub use crate::diagnostics::Report;
     pub use crate::farm::{Compiled, Farm, Found, Outcome, Request};
     pub use crate::jobs::Jobs;
-    pub use crate::pack::{Entry, Pack};
+    pub use crate::pack::{Entry, Pack, replace_file};
     pub use crate::plan::{Plan, Project};
 }
 

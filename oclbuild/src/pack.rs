@@ -10,7 +10,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -126,21 +126,26 @@ impl Pack {
 
     /// Replaces the file at `path`, whole or not at all.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || {
-            let folder = path
-                .parent()
-                .filter(|it| !it.as_os_str().is_empty())
-                .unwrap_or(".".as_ref());
-            fs::create_dir_all(folder)?;
-            let mut builder = tempfile::Builder::new();
-            // A pack is for sharing, so it gets the permissions of any new file.
-            #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-            let mut file = builder.prefix(".oclbuild-").tempfile_in(folder)?;
-            file.write_all(&self.to_bytes())?;
-            file.as_file().sync_all()?;
-            anyhow::Ok(file.persist(path).map(drop)?)
-        };
-        write().with_context(|| format!("cannot write the pack {}", path.display()))
+        replace_file(path, &self.to_bytes())
+            .with_context(|| format!("cannot write the pack {}", path.display()))
     }
+}
+
+/// Makes `bytes` the contents of the file at `path`, whole or not at all.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A rename would put a plain file in the place of a link, or of `/dev/null`.
+    if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let mut builder = tempfile::Builder::new();
+    // The file is for sharing, so it gets the permissions of any new file.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let mut file = builder.prefix(".oclbuild-").tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(&path).map(drop)?)
 }

@@ -1,0 +1,108 @@
+//! What a command gives back: text or JSON, diagnostics, and an exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use crate::terminal;
+
+pub const EXIT_CODES: &str = "\
+Exit codes:
+  0  success
+  1  a program does not compile
+  2  the command line is wrong
+  3  a file or stored object is missing, damaged or cannot be written
+  4  no device matches
+  5  a driver crashed, hung or gave no usable binary
+  6  the store cannot be reached";
+
+/// The exit code. Where several apply, the highest wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    #[default]
+    Success = 0,
+    Source = 1,
+    File = 3,
+    NoDevice = 4,
+    Driver = 5,
+}
+
+impl Status {
+    /// A failure with this status.
+    pub fn because(self, cause: impl Display) -> Failure {
+        Failure {
+            status: self,
+            message: format!("{cause:#}"),
+        }
+    }
+}
+
+/// What ends a command early.
+pub struct Failure {
+    pub status: Status,
+    pub message: String,
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Status::File.because(error.into())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// What a command has to say.
+#[derive(Default)]
+pub struct Answer {
+    pub status: Status,
+    /// For standard output.
+    pub text: String,
+    /// An object, for standard output in place of `text`.
+    pub json: Value,
+    /// For standard error, and part of the JSON.
+    pub diagnostics: String,
+}
+
+impl From<Failure> for Answer {
+    fn from(failure: Failure) -> Self {
+        Self {
+            status: failure.status,
+            diagnostics: format!("error: {}", failure.message),
+            ..Self::default()
+        }
+    }
+}
+
+impl Answer {
+    /// A success with no diagnostics.
+    pub fn new(text: String, json: Value) -> Self {
+        Self {
+            text,
+            json,
+            ..Self::default()
+        }
+    }
+
+    pub fn deliver(mut self, as_json: bool) -> ExitCode {
+        if !self.diagnostics.is_empty() {
+            terminal::tell(&self.diagnostics);
+        }
+        if as_json {
+            self.json["exit_code"] = json!(self.status as u8);
+            self.json["diagnostics"] = json!(self.diagnostics);
+            self.text = format!("{:#}\n", self.json);
+        }
+        let mut stdout = io::stdout();
+        let written = stdout.write_all(terminal::printable(&self.text).as_bytes());
+        match written.and_then(|()| stdout.flush()) {
+            // A reader that has seen enough, such as `head`, is no failure.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                terminal::tell(&format!("error: cannot write to standard output: {error}"));
+                ExitCode::from(Status::File as u8)
+            }
+            _ => ExitCode::from(self.status as u8),
+        }
+    }
+}

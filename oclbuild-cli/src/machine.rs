@@ -1,0 +1,147 @@
+//! This machine's devices and cache, and compiling for those devices.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use oclbuild::tool::{self, Compiled, Farm, Found, Jobs, Outcome, Report, Request};
+use oclbuild_core::binary::Stored;
+use oclbuild_core::cache::{Cache, Settings, Unusable};
+use oclbuild_core::key::Digest;
+use oclbuild_core::selector::{self, Selector};
+
+use crate::answer::{Answer, Result, Status};
+use crate::target::Loaded;
+use crate::terminal;
+
+/// `None` stands for a variable that is set but empty.
+type Limit = Option<Duration>;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Which devices: gpu, cpu, PLATFORM:DEVICE by index, or part of a name
+    #[arg(short, long, env = selector::VARIABLE)]
+    device: Option<String>,
+    /// How long a driver may take over one program [default: 600]
+    #[arg(long, value_name = "SECONDS", env = "OCLBUILD_TIMEOUT", value_parser = limit)]
+    timeout: Option<Limit>,
+    /// How many programs to compile at once [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+fn limit(text: &str) -> std::result::Result<Limit, &'static str> {
+    let parse = || tool::time_limit(text.parse().unwrap_or(0.0));
+    (!text.is_empty()).then(parse).transpose()
+}
+
+impl Options {
+    pub fn selector(&self) -> Selector {
+        Selector::parse(self.device.as_deref().unwrap_or_default())
+    }
+
+    pub fn jobs(&self) -> Jobs {
+        Jobs::new(self.jobs.map(usize::from))
+    }
+
+    pub fn farm(&self, cache: Option<Cache>) -> Result<Farm> {
+        Ok(Farm::new(self.jobs(), cache, self.timeout.flatten(), None)?)
+    }
+}
+
+/// The cache, for a command that can do without.
+pub fn optional_cache() -> Option<Cache> {
+    let opened = Cache::open(&Settings::default());
+    if let Err(why @ (Unusable::NotPrivate(_) | Unusable::Inaccessible { .. })) = &opened {
+        log::warn!("not using the kernel cache: {why}");
+    }
+    opened.ok()
+}
+
+/// The chosen devices, and the workers that compile for them.
+pub struct Machine {
+    farm: Farm,
+    /// At least one. Identical devices are there once.
+    pub devices: Vec<Found>,
+    /// Whether all devices were asked for, and a broken driver may be hiding some.
+    pub is_incomplete: bool,
+}
+
+/// What became of each program of some bundles on each device.
+#[derive(Default)]
+pub struct Results<'a> {
+    /// In the order of bundles, then of programs, then of devices.
+    pub all: Vec<(&'a Loaded, Compiled)>,
+    pub status: Status,
+    report: Report,
+}
+
+impl Results<'_> {
+    /// An answer with their status and diagnostics.
+    pub fn answer(&self, text: String, json: serde_json::Value) -> Answer {
+        Answer {
+            status: self.status,
+            diagnostics: self.report.render(),
+            ..Answer::new(text, json)
+        }
+    }
+}
+
+impl Machine {
+    pub fn open(options: &Options, cache: Option<Cache>) -> Result<Self> {
+        let (farm, selector) = (options.farm(cache)?, options.selector());
+        let (devices, mut problems) = farm.select(&selector);
+        if devices.is_empty() {
+            if selector == Selector::Any {
+                problems.push(selector.no_match([].iter()));
+            }
+            return Err(Status::NoDevice.because(problems.join("\n")));
+        }
+        problems.iter().for_each(|it| log::warn!("{it}"));
+        Ok(Self {
+            farm,
+            devices,
+            is_incomplete: selector == Selector::Any && !problems.is_empty(),
+        })
+    }
+
+    /// Compiles what neither `known` nor the cache has. The last two are as in [`Request`].
+    pub fn compile<'a>(
+        &self,
+        bundles: &'a [Loaded],
+        known: &(dyn Fn(&Digest) -> Option<Stored> + Sync),
+        keep_intermediate: bool,
+    ) -> Result<Results<'a>> {
+        let programs = bundles.iter().flat_map(|it| it.bundle().program_names());
+        let bar = terminal::progress("Compiling", programs.count() * self.devices.len());
+        let mut results = Results::default();
+        for loaded in bundles {
+            let bundle = loaded.bundle();
+            let request = Request {
+                bundle,
+                devices: &self.devices,
+                known,
+                progress: &|done| {
+                    bar.set_message(terminal::printable(&done.program));
+                    bar.inc(1);
+                },
+                keep_intermediate,
+            };
+            for compiled in self.farm.compile(&request)? {
+                let identity = &self.devices[compiled.device].listing.identity;
+                (results.report).add_outcome(&bundle, &compiled, identity, true)?;
+                results.status = results.status.max(status_of(&compiled));
+                results.all.push((loaded, compiled));
+            }
+        }
+        Ok(results)
+    }
+}
+
+pub fn status_of(compiled: &Compiled) -> Status {
+    match compiled.outcome {
+        Outcome::Built(_) | Outcome::Skipped(_) => Status::Success,
+        Outcome::Rejected(_) => Status::Source,
+        Outcome::Failed(_) => Status::Driver,
+    }
+}

@@ -1,0 +1,123 @@
+//! Gets the bundles of a TARGET: a crate's folder, or an executable, which is never run.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use oclbuild::Build;
+use oclbuild::tool::{Jobs, Project};
+use oclbuild_core::bundle::Bundle;
+use oclbuild_core::cache::Cache;
+use oclbuild_core::codec::FormatError;
+
+use crate::answer::{Result, Status};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Target {
+    /// A crate's folder, or a built executable or library
+    #[arg(value_name = "TARGET", default_value = ".")]
+    pub path: PathBuf,
+    /// Only this bundle of an executable: a crate's name, or CRATE/NAME for a named bundle
+    #[arg(long, value_name = "ID")]
+    bundle: Option<String>,
+}
+
+/// A verified bundle.
+pub struct Loaded {
+    pub id: String,
+    bytes: Vec<u8>,
+}
+
+impl Loaded {
+    fn new(bundle: Bundle) -> std::result::Result<Self, FormatError> {
+        bundle.archive().verify()?;
+        Ok(Self {
+            id: bundle.head()?.id,
+            bytes: bundle.archive().bytes().to_vec(),
+        })
+    }
+
+    /// Reads the sources of `project` from disk.
+    pub fn plan(project: &Project, jobs: &Jobs, cache: Option<&Cache>) -> Result<Self> {
+        let plan = project.configured().and_then(|it| it.plan(jobs, cache));
+        let plan = plan.map_err(|error| Status::Source.because(error))?;
+        Ok(Self::new(Bundle::open(&plan.draft.to_bytes())?)?)
+    }
+
+    pub fn bundle(&self) -> Bundle<'_> {
+        Bundle::open(&self.bytes).expect("it was verified")
+    }
+}
+
+impl Target {
+    /// Its bundles, of which there is at least one, in the order of their ids.
+    pub fn load(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Vec<Loaded>> {
+        let context = || format!("cannot use {}", self.path.display());
+        let mut bundles = match self.path.is_dir() {
+            true => {
+                let project = project_in(&self.path).with_context(context)?;
+                vec![Loaded::plan(&project, jobs, cache)?]
+            }
+            false => embedded_in(&self.path).with_context(context)?,
+        };
+        if let Some(wanted) = &self.bundle {
+            let ids = Vec::from_iter(bundles.iter().map(|it| &*it.id)).join("`, `");
+            bundles.retain(|it| it.id == *wanted);
+            if bundles.is_empty() {
+                let cause = anyhow!("it has no bundle `{wanted}`, only `{ids}`");
+                return Err(cause.context(context()).into());
+            }
+        }
+        bundles.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(bundles)
+    }
+}
+
+fn project_in(folder: &Path) -> anyhow::Result<Project> {
+    let root = std::path::absolute(folder)?;
+    ensure!(
+        root.join("oclbuild.toml").exists() || root.join("kernels").exists(),
+        "it has neither oclbuild.toml nor a folder `kernels`. List the kernel folders as `dirs` \
+         in oclbuild.toml, or name the built executable"
+    );
+    let manifest = fs::read_to_string(root.join("Cargo.toml")).context("cannot read Cargo.toml")?;
+    let manifest: toml::Table = manifest.parse().context("cannot read Cargo.toml")?;
+    let name = manifest
+        .get("package")
+        .and_then(|it| it.get("name")?.as_str());
+    let name = name.context("its Cargo.toml names no package")?;
+    if fs::read_to_string(root.join("build.rs")).is_ok_and(|it| it.contains("Build::")) {
+        log::warn!("settings made in build.rs are not seen here; the built executable has them");
+    }
+    Ok(Project::new(&root, name, &Build::new()))
+}
+
+/// Searches the bytes, so that neither the object format nor stripping matters.
+fn embedded_in(file: &Path) -> anyhow::Result<Vec<Loaded>> {
+    ensure!(fs::metadata(file)?.is_file(), "it is not a plain file");
+    let bytes = fs::read(file)?;
+    let (mut bundles, mut seen, mut newer) = (Vec::new(), BTreeSet::new(), None);
+    for start in memchr::memmem::find_iter(&bytes, &Bundle::MAGIC) {
+        // The code that reads bundles holds the magic too, followed by anything at all.
+        match Bundle::open(&bytes[start..]) {
+            Ok(bundle) if bundle.head().is_ok() || bundle.devices().is_ok() => {
+                if seen.insert(bundle.archive().bytes()) {
+                    let context = || format!("cannot read its bundle at byte {start}");
+                    bundles.push(Loaded::new(bundle).with_context(context)?);
+                }
+            }
+            Err(error @ FormatError::Version { found: 2..100, .. }) => newer = Some(error),
+            _ => {}
+        }
+    }
+    match newer {
+        _ if !bundles.is_empty() => Ok(bundles),
+        Some(error) => bail!("cannot read its bundle: {error}"),
+        None => bail!(
+            "it holds no whole bundle. An executable has one only if its code uses `BUNDLE`, and \
+             if it is not compressed or cut short"
+        ),
+    }
+}
