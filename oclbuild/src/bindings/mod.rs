@@ -28,7 +28,8 @@ const ALLOW: &str = "#[allow(
     clippy::duplicate_underscore_argument, clippy::large_types_passed_by_value,
     clippy::many_single_char_names, clippy::module_inception, clippy::pub_underscore_fields,
     clippy::similar_names, clippy::struct_field_names, clippy::too_many_arguments,
-    clippy::upper_case_acronyms, rustdoc::bare_urls,
+    clippy::too_many_lines, clippy::trivially_copy_pass_by_ref, clippy::upper_case_acronyms,
+    rustdoc::bare_urls,
 )]";
 
 /// One program.

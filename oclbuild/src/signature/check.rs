@@ -4,7 +4,7 @@ use oclbuild_core::kernel_info::ArgInfo;
 
 use super::kernel::{Argument, Kind};
 use super::lexer::Lexer;
-use super::parser::{Qualified, qualify};
+use super::parser::is_qualifier;
 use super::types::Scalar;
 
 pub(super) fn check(arguments: &[Argument], reported: &[ArgInfo]) -> Result<(), String> {
@@ -36,7 +36,7 @@ pub(super) fn check(arguments: &[Argument], reported: &[ArgInfo]) -> Result<(), 
     Ok(())
 }
 
-/// Brings a driver's name for a type into the form of [`Qualified::spellings`].
+/// Brings a driver's name for a type into the form of our spellings.
 fn normalise(reported: &str) -> String {
     let mut words = Vec::new();
     let mut in_array = false;
@@ -46,7 +46,7 @@ fn normalise(reported: &str) -> String {
             // What remains of `float __attribute__((ext_vector_type(4)))` spells `float4`.
             "(" | ")" | "*" | "__attribute__" | "ext_vector_type" => {}
             "struct" | "union" | "enum" | "_Atomic" => {}
-            word if in_array || qualify(word, &mut Qualified::default()) => {}
+            word if in_array || is_qualifier(word) => {}
             word => words.push(word),
         }
     }

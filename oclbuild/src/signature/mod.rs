@@ -2,6 +2,7 @@
 //!
 //! The rule throughout: a signature is either known exactly or refused with a reason.
 
+mod attributes;
 mod check;
 mod constant;
 mod items;
@@ -9,6 +10,8 @@ mod kernel;
 mod lexer;
 mod parser;
 mod records;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use std::collections::HashMap;

@@ -7,15 +7,13 @@ use std::collections::HashMap;
 
 use oclbuild_core::kernel_info::AddressSpace;
 
+use super::attributes::Attributes;
 use super::constant::Integer;
-use super::items::is_attribute;
 use super::lexer::{Token, closing, split_commas};
 use super::types::{Body, Scalar, Shape, Type};
 use super::{Place, Reading};
 
 const MAX_NESTING: u32 = 64;
-/// The largest alignment that Rust accepts.
-const MAX_ALIGN: u64 = 1 << 29;
 
 /// The names that a program has declared so far.
 #[derive(Default)]
@@ -54,24 +52,6 @@ pub(super) struct Qualified {
     pub is_written: bool,
     /// Every name that a driver may give this type, from the resolved one to the last typedef.
     pub spellings: Vec<String>,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Attributes {
-    pub packed: bool,
-    pub aligned: Option<u64>,
-    /// Why their effect on a layout is not known.
-    pub doubt: Option<String>,
-}
-
-impl Attributes {
-    pub fn understood(&self) -> Reading<()> {
-        self.doubt.clone().map_or(Ok(()), Err)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        !self.packed && self.aligned.is_none() && self.doubt.is_none()
-    }
 }
 
 /// A type and the attributes of its declaration, with the declared name once there is one.
@@ -311,7 +291,7 @@ impl<'s, 'a> Parser<'s, 'a> {
     pub fn starts_type(&self, word: &str) -> bool {
         matches!(word, "struct" | "union" | "enum")
             || Scalar::is_keyword(word)
-            || qualify(word, &mut Qualified::default())
+            || is_qualifier(word)
             || self.named(word).is_some()
     }
 
@@ -338,7 +318,7 @@ impl<'s, 'a> Parser<'s, 'a> {
             self.attributes(&mut declared.attributes)?;
             if self.eat("*") {
                 derivations.push(Derivation::Pointer);
-            } else if qualify(self.peek(), &mut Qualified::default()) {
+            } else if is_qualifier(self.peek()) {
                 self.advance();
             } else {
                 break;
@@ -386,47 +366,14 @@ impl<'s, 'a> Parser<'s, 'a> {
         }
         Qualified { spellings, ..ty }
     }
+}
 
-    /// Adds any `__attribute__((..))` at this position to `found`.
-    pub fn attributes(&mut self, found: &mut Attributes) -> Reading<()> {
-        while is_attribute(self.peek()) {
-            self.advance();
-            let outer = self.bracketed("(")?;
-            let list = self.within(outer, |p| p.bracketed("("))?;
-            for attribute in split_commas(list) {
-                if let Err(doubt) = self.attribute(attribute, found) {
-                    found.doubt = Some(doubt);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn attribute(&mut self, tokens: &[Token], found: &mut Attributes) -> Reading<()> {
-        let Some((name, argument)) = tokens.split_first() else {
-            return Ok(());
-        };
-        match name.text.trim_matches('_') {
-            "packed" => found.packed = true,
-            "aligned" if argument.is_empty() => {
-                return Err("`aligned` without a number depends on the device".into());
-            }
-            "aligned" => match self.count(argument)? {
-                bytes @ ..=MAX_ALIGN if bytes.is_power_of_two() => {
-                    found.aligned = found.aligned.max(Some(bytes));
-                }
-                bytes => return Err(format!("{bytes} is not an alignment")),
-            },
-            "unused" | "maybe_unused" | "used" | "deprecated" | "may_alias" | "nosvm"
-            | "nonnull" | "noescape" | "annotate" => {}
-            other => return Err(format!("the attribute `{other}` may change a layout")),
-        }
-        Ok(())
-    }
+pub(super) fn is_qualifier(word: &str) -> bool {
+    qualify(word, &mut Qualified::default())
 }
 
 /// Applies `word` to `ty` if it is a qualifier or storage class.
-pub(super) fn qualify(word: &str, ty: &mut Qualified) -> bool {
+fn qualify(word: &str, ty: &mut Qualified) -> bool {
     match word.strip_prefix("__").unwrap_or(word) {
         "global" => ty.space = Some(AddressSpace::Global),
         "constant" => ty.space = Some(AddressSpace::Constant),

@@ -1,8 +1,9 @@
 //! Reads structs, unions and enums, and lays them out as OpenCL C compilers do.
 
+use super::attributes::Attributes;
 use super::constant::Integer;
 use super::lexer::{Pack, Token, split_commas};
-use super::parser::{Attributes, Declared, Form, Parser, Qualified};
+use super::parser::{Declared, Form, Parser, Qualified, is_qualifier};
 use super::types::{Body, Enumerator, Field, Scalar, Type};
 use super::{Place, Reading};
 
@@ -47,8 +48,12 @@ impl<'a> Parser<'_, 'a> {
         self.attributes(&mut attributes)?;
 
         // The name that C code uses for the type: its typedef, else its tag, else its field.
-        let declarator = self.tokens.first().filter(|token| token.is_word());
-        let is_array = self.tokens.get(1).is_some_and(|token| token.text == "[");
+        let mut rest = self
+            .tokens
+            .iter()
+            .skip_while(|token| is_qualifier(token.text));
+        let declarator = rest.next().filter(|token| token.is_word());
+        let is_array = rest.next().is_some_and(|token| token.text == "[");
         let name = match (declarator, tag) {
             (Some(typedef), _) if in_typedef && !is_array => typedef.text.to_owned(),
             (_, Some(tag)) => tag.to_owned(),
