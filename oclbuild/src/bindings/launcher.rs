@@ -22,10 +22,10 @@ impl Generator<'_> {
             name, file, line, ..
         } = kernel;
         let comment = self.comments.above(file, *line);
-        let conditions: Vec<String> = kernel.only_where.iter().map(|text| quote(text)).collect();
-        let availability = match conditions.join(" or ") {
-            none if none.is_empty() => none,
-            list => format!("It exists only on devices with {list}."),
+        let availability = match kernel.condition().as_deref() {
+            None => String::new(),
+            Some("") => "It exists only on some devices.".into(),
+            Some(text) => format!("It exists only on devices with {}.", quote(text)),
         };
         let origin = format!("The kernel {} of {}.", quote(name), quote(file));
         self.code.doc(&[&comment, &origin, &availability]);

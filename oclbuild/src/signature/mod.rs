@@ -17,6 +17,7 @@ mod types;
 use std::collections::HashMap;
 
 use oclbuild_core::kernel_info::ArgInfo;
+use oclbuild_core::key::Hasher;
 
 pub(crate) use constant::Integer;
 pub(crate) use items::skeleton;
@@ -53,7 +54,7 @@ pub(crate) struct Kernel {
     pub required_sizes: Vec<[u32; 3]>,
     pub binding: Result<Signature, Unbound>,
     /// The conditions of the views that have it; empty when all do.
-    pub only_where: Vec<String>,
+    only_where: Vec<String>,
     declaration: String,
 }
 
@@ -69,7 +70,7 @@ pub(crate) struct Signature {
 #[derive(Debug)]
 pub(crate) enum Unbound {
     Inexpressible(String),
-    /// `what` differs between the views with these conditions.
+    /// `what` differs between two views; these are the terms in which their conditions differ.
     DeviceDependent {
         what: String,
         conditions: [String; 2],
@@ -111,6 +112,14 @@ impl Kernel {
         })
     }
 
+    /// If some devices lack it, what the others have in common, which may be nothing.
+    pub(crate) fn condition(&self) -> Option<String> {
+        let (first, rest) = self.only_where.split_first()?;
+        Some(select_terms(first, |term| {
+            rest.iter().all(|view| has_term(view, term))
+        }))
+    }
+
     /// Takes in the same kernel as another view has it.
     fn merge(&mut self, other: Self) {
         for size in other.required_sizes {
@@ -127,8 +136,9 @@ impl Kernel {
             }
             (Ok(ours), theirs) => {
                 let what = theirs.map_or("its signature".into(), |theirs| ours.difference(&theirs));
-                let conditions =
-                    [&self.only_where, &other.only_where].map(|views| views[0].clone());
+                let (one, another) = (&self.only_where[0], &other.only_where[0]);
+                let conditions = [(one, another), (another, one)]
+                    .map(|(own, rest)| select_terms(own, |term| !has_term(rest, term)));
                 self.binding = Err(Unbound::DeviceDependent { what, conditions });
             }
         }
@@ -216,8 +226,16 @@ fn read_view(view: &View) -> Vec<Kernel> {
     kernels
 }
 
+fn has_term(condition: &str, term: &str) -> bool {
+    condition.split(" && ").any(|each| each == term)
+}
+
+fn select_terms(condition: &str, keep: impl Fn(&str) -> bool) -> String {
+    let terms: Vec<&str> = condition.split(" && ").filter(|term| keep(term)).collect();
+    terms.join(" && ")
+}
+
 fn digest(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
+    let [a, b, c, d, e, f, g, h, ..] = Hasher::new("signature").field("text", text).finish().0;
+    u64::from_le_bytes([a, b, c, d, e, f, g, h])
 }

@@ -167,8 +167,8 @@ fn views_must_agree() {
         .collect();
     assert_eq!(bound, [true, false, false, true]);
     assert_eq!(kernels[2].required_sizes, [[8, 1, 1], [16, 1, 1]]);
-    assert!(kernels[0].only_where.is_empty());
-    assert_eq!(kernels[3].only_where, ["X"]);
+    assert_eq!(kernels[0].condition(), None);
+    assert_eq!(kernels[3].condition().as_deref(), Some("X"));
 }
 
 #[test]
