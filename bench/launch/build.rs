@@ -1,0 +1,5 @@
+//! Embeds the benchmark's kernel.
+
+fn main() -> oclbuild::Result<()> {
+    oclbuild::compile("kernels")
+}
