@@ -15,6 +15,7 @@ use oclbuild_runtime::opencl3::context::Context;
 use oclbuild_runtime::opencl3::kernel::Kernel;
 use oclbuild_runtime::opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use oclbuild_runtime::opencl3::types::CL_BLOCKING;
+use oclbuild_runtime::{Library, Origin};
 
 pub use crate::project::{Driver, Project};
 pub use crate::run::{Run, wait_until};
@@ -78,6 +79,22 @@ pub fn result_of(context: &Context, device: usize, kernel: &Kernel) -> i32 {
 /// The bundle in the file `path`, as if it were embedded.
 pub fn bundle_from(path: impl AsRef<Path>) -> oclbuild_runtime::Bundle {
     oclbuild_runtime::Bundle::new(std::fs::read(path).unwrap().leak())
+}
+
+/// Creates every kernel, and returns their number and that of the embedded programs.
+pub fn load_everything(library: &Library) -> oclbuild_runtime::Result<(usize, usize)> {
+    library.preload()?;
+    let (mut kernels, mut embedded) = (0, 0);
+    for program in library
+        .program_names()
+        .flat_map(|name| library.program(&name))
+    {
+        for name in program.kernel_names() {
+            kernels += program.kernel(name).map(|_| 1)?;
+        }
+        embedded += usize::from(program.origin() == Origin::Embedded);
+    }
+    Ok((kernels, embedded))
 }
 
 /// Whether `part` occurs in `bytes`.

@@ -9,8 +9,8 @@
 //! | `--preload` | The number of kernels, and of programs that are embedded |
 //! | `--warm` | `warmed ` and the number of binaries stored |
 
-use oclbuild_runtime::{Origin, Result, device};
-use oclbuild_tests::{bundle_from, result_of};
+use oclbuild_runtime::{Result, device};
+use oclbuild_tests::{bundle_from, load_everything, result_of};
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
@@ -24,17 +24,7 @@ fn main() -> Result<()> {
             let (file, options) = rest.split_once(' ').unwrap_or((rest, ""));
             library.compile(file, &std::fs::read_to_string(file).unwrap(), options)?;
         } else if step == "--preload" {
-            library.preload()?;
-            let (mut kernels, mut embedded) = (0, 0);
-            for program in library
-                .program_names()
-                .flat_map(|name| library.program(&name))
-            {
-                for name in program.kernel_names() {
-                    kernels += program.kernel(name).map(|_| 1)?;
-                }
-                embedded += usize::from(program.origin() == Origin::Embedded);
-            }
+            let (kernels, embedded) = load_everything(&library)?;
             println!("{kernels} kernels, {embedded} programs embedded");
         } else if step == "--warm" {
             println!("warmed {}", library.warm()?);
