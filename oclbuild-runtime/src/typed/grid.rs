@@ -99,7 +99,7 @@ impl<const D: usize> Geometry for Grid<'_, D> {
     }
 }
 
-/// A grid whose number of dimensions is a value, so that the launch itself need not be generic.
+/// A grid of any number of dimensions, as the driver takes it.
 #[derive(Clone, Copy, Debug)]
 pub struct Range<'a> {
     pub(super) dimensions: u32,
@@ -112,6 +112,7 @@ pub struct Range<'a> {
 
 impl Range<'_> {
     /// Applies the kernel's required work-group size and the rounding.
+    #[inline]
     pub(super) fn settle(&mut self, required: Option<[usize; 3]>) -> Result<(), String> {
         if let Some(required) = required {
             let local = *self.local.get_or_insert(required);

@@ -11,7 +11,6 @@ use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{ClMem, Sampler};
 
-use super::grid::Range;
 use super::{Geometry, Local};
 use crate::{Error, Library, Program, Result};
 use oclbuild_core::driver::CallError;
@@ -110,45 +109,31 @@ impl Launcher {
     /// # Safety
     ///
     /// `arguments` must match the kernel's, and the promises listed in [`typed`](super) must hold.
+    // Inlined with a constant count, the loop unrolls into the calls that one would write by hand.
     #[inline]
-    pub unsafe fn launch(
+    pub unsafe fn launch<const N: usize>(
         &self,
         queue: &CommandQueue,
         grid: impl Geometry,
-        arguments: &[Arg],
+        arguments: &[Arg; N],
     ) -> Result<Event> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.enqueue(queue, &mut grid.range(), arguments) }
-    }
-
-    unsafe fn enqueue(
-        &self,
-        queue: &CommandQueue,
-        range: &mut Range,
-        arguments: &[Arg],
-    ) -> Result<Event> {
+        let mut range = grid.range();
         range
             .settle(self.required)
             .map_err(|cause| self.error(cause))?;
-        for (index, argument) in (0..).zip(arguments) {
+        for (index, argument) in arguments.iter().enumerate() {
             let (size, value) = match argument {
                 Arg::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
                 Arg::Handle(handle) => (size_of_val(handle), ptr::from_ref(handle).cast()),
-                Arg::Local(0) => {
-                    return Err(self.error(format!(
-                        "the local memory of argument {index} is empty or overflows"
-                    )));
-                }
+                Arg::Local(0) => return Err(self.refusal(index, None)),
                 Arg::Local(size) => (*size, ptr::null()),
             };
             // SAFETY: `value` is null or points at `size` bytes, of the type that the kernel takes.
-            unsafe { set_kernel_arg(self.kernel.get(), index, size, value) }.map_err(|code| {
-                let error = CallError {
-                    call: "clSetKernelArg",
-                    code,
-                };
-                self.error(format!("argument {index}: {error}"))
-            })?;
+            if let Err(code) =
+                unsafe { set_kernel_arg(self.kernel.get(), index as u32, size, value) }
+            {
+                return Err(self.refusal(index, Some(code)));
+            }
         }
         let optional =
             |sizes: &Option<[usize; 3]>| sizes.as_ref().map_or(ptr::null(), |s| s.as_ptr());
@@ -171,6 +156,16 @@ impl Launcher {
                 code,
             }
             .into()
+        })
+    }
+
+    /// The error for an argument that the driver refused with `code`, or else for empty local memory.
+    #[cold]
+    fn refusal(&self, index: usize, code: Option<i32>) -> Error {
+        let call = "clSetKernelArg";
+        self.error(match code {
+            Some(code) => format!("argument {index}: {}", CallError { call, code }),
+            None => format!("the local memory of argument {index} is empty or overflows"),
         })
     }
 
