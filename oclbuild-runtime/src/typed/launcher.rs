@@ -129,11 +129,8 @@ impl Launcher {
                 Arg::Local(size) => (*size, ptr::null()),
             };
             // SAFETY: `value` is null or points at `size` bytes, of the type that the kernel takes.
-            if let Err(code) =
-                unsafe { set_kernel_arg(self.kernel.get(), index as u32, size, value) }
-            {
-                return Err(self.refusal(index, Some(code)));
-            }
+            unsafe { set_kernel_arg(self.kernel.get(), index as u32, size, value) }
+                .map_err(|code| self.refusal(index, Some(code)))?;
         }
         let optional =
             |sizes: &Option<[usize; 3]>| sizes.as_ref().map_or(ptr::null(), |s| s.as_ptr());
