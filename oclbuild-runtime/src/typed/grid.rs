@@ -113,8 +113,8 @@ pub struct Range<'a> {
 impl Range<'_> {
     /// Applies the kernel's required work-group size and the rounding.
     #[inline]
-    pub(super) fn settle(&mut self, required: Option<[usize; 3]>) -> Result<(), String> {
-        if let Some(required) = required {
+    pub(super) fn settle(&mut self, required: Option<&[usize; 3]>) -> Result<(), String> {
+        if let Some(&required) = required {
             let local = *self.local.get_or_insert(required);
             if local != required {
                 return Err(format!(
@@ -130,14 +130,14 @@ impl Range<'_> {
                 ));
             }
         }
-        let Some(local) = self.local else {
+        let Some(local) = &self.local else {
             return Ok(());
         };
         if local.contains(&0) {
             return Err(format!("work-groups of {local:?} are empty"));
         }
         if self.round_up {
-            for (global, local) in self.global.iter_mut().zip(local) {
+            for (global, local) in self.global.iter_mut().zip(*local) {
                 *global = global
                     .checked_next_multiple_of(local)
                     .ok_or("its global size overflows")?;
@@ -153,7 +153,7 @@ mod tests {
 
     fn settled(grid: impl Geometry, required: Option<[usize; 3]>) -> Result<[usize; 3], String> {
         let mut range = grid.range();
-        range.settle(required).map(|()| range.global)
+        range.settle(required.as_ref()).map(|()| range.global)
     }
 
     #[test]

@@ -11,6 +11,7 @@ use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{ClMem, Sampler};
 
+use super::grid::Range;
 use super::{Geometry, Local};
 use crate::{Error, Library, Program, Result};
 use oclbuild_core::driver::CallError;
@@ -109,17 +110,26 @@ impl Launcher {
     /// # Safety
     ///
     /// `arguments` must match the kernel's, and the promises listed in [`typed`](super) must hold.
-    // Inlined with a constant count, the loop unrolls into the calls that one would write by hand.
     #[inline]
-    pub unsafe fn launch<const N: usize>(
+    pub unsafe fn launch(
         &self,
         queue: &CommandQueue,
         grid: impl Geometry,
-        arguments: &[Arg; N],
+        arguments: &[Arg],
     ) -> Result<Event> {
-        let mut range = grid.range();
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.enqueue(queue, &mut grid.range(), arguments) }
+    }
+
+    /// Not generic, so that it is compiled once however many launchers there are.
+    unsafe fn enqueue(
+        &self,
+        queue: &CommandQueue,
+        range: &mut Range,
+        arguments: &[Arg],
+    ) -> Result<Event> {
         range
-            .settle(self.required)
+            .settle(self.required.as_ref())
             .map_err(|cause| self.error(cause))?;
         for (index, argument) in arguments.iter().enumerate() {
             let (size, value) = match argument {

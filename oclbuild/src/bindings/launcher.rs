@@ -97,7 +97,8 @@ impl Generator<'_> {
              must stay alive.",
         ]);
         self.code.add(format!(
-            "pub unsafe fn launch(
+            "#[inline]
+            pub unsafe fn launch(
                 &self,
                 queue: &__rt::CommandQueue,
                 grid: impl __rt::Geometry,
