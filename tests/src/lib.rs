@@ -97,6 +97,32 @@ pub fn load_everything(library: &Library) -> oclbuild_runtime::Result<(usize, us
     Ok((kernels, embedded))
 }
 
+/// Empties, cuts, extends or alters `bytes`. Now and then that changes nothing.
+pub fn damage(random: &mut fastrand::Rng, bytes: &mut Vec<u8>) {
+    // Headers are a small part of the bytes and most of the logic.
+    let reach = if random.bool() {
+        bytes.len().min(100)
+    } else {
+        bytes.len()
+    };
+    let at = random.usize(..reach.max(1));
+    let end = bytes.len().min(at + random.usize(1..64));
+    match random.usize(..20) {
+        0 => bytes.clear(),
+        1..4 => bytes.truncate(at),
+        4..6 => bytes.insert(at, random.u8(..)),
+        6..8 => bytes[at..end].fill(0),
+        8..10 => bytes[at..end].fill(0xff),
+        10..13 => random.fill(&mut bytes[at..end]),
+        13 => bytes.push(0),
+        _ => bytes
+            .iter_mut()
+            .skip(at)
+            .take(1)
+            .for_each(|byte| *byte ^= 1 << random.u8(..8)),
+    }
+}
+
 /// Whether `part` occurs in `bytes`.
 pub fn contains(bytes: &[u8], part: impl AsRef<[u8]>) -> bool {
     let part = part.as_ref();

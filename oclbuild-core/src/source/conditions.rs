@@ -23,6 +23,9 @@ struct Branch {
     earlier: Option<usize>,
     /// The branch that is taken exactly when this one is: itself, or one around it.
     same_as: usize,
+    /// Whether it lies in a further copy of a guarded file, which counts as taken because either
+    /// it or an earlier copy is. Only what every copy does alike is then certain.
+    is_repeat: bool,
     is_open: bool,
     is_dead: bool,
     /// Whether its own test is certain to hold, which kills the branches after it.
@@ -37,6 +40,7 @@ struct Macro {
     history: Vec<(usize, Arc<str>)>,
     /// The digest of the file that it guards, while nothing else defines it.
     only_definer: Option<[u8; 32]>,
+    was_undefined: bool,
 }
 
 pub struct Conditions {
@@ -56,6 +60,7 @@ impl Conditions {
             condition: "".into(),
             earlier: None,
             same_as: 0,
+            is_repeat: false,
             is_open: true,
             is_dead: false,
             holds: true,
@@ -77,6 +82,11 @@ impl Conditions {
     /// Whether every device reaches this point.
     pub fn is_certain(&self) -> bool {
         self.branches[self.current].same_as == 0
+    }
+
+    /// Whether this point counts as reached only because an earlier copy of it may have been.
+    pub fn is_repeat(&self) -> bool {
+        self.branches[self.current].is_repeat
     }
 
     /// Whether `name` is defined whenever this point is reached.
@@ -108,10 +118,12 @@ impl Conditions {
             Test::Never => (false, true),
             Test::Unknown => (false, false),
         };
+        let (same_as, in_repeat) = (self.branches[self.current].same_as, self.is_repeat());
+        let was_read = matches!(test, Test::Undefined(name) if self.mentions(name));
         self.push(condition, None, holds, fails);
-        if (holds || transparent) && !fails {
-            let parent = self.branches[self.current].parent;
-            self.branches[self.current].same_as = self.branches[parent].same_as;
+        if (transparent || holds && !in_repeat) && !fails {
+            let branch = &mut self.branches[self.current];
+            (branch.same_as, branch.is_repeat) = (same_as, in_repeat || was_read);
         }
     }
 
@@ -129,6 +141,7 @@ impl Conditions {
             condition: condition.clone(),
             earlier,
             same_as: self.branches.len(),
+            is_repeat: false,
             is_open: true,
             is_dead: fails || self.is_dead(),
             holds,
@@ -153,7 +166,14 @@ impl Conditions {
         it.only_definer = guarding.filter(|_| is_only);
         it.defined_in.retain(|&branch| branches[branch].is_open);
         if it.defined_in.is_empty() {
-            it.defined_in.push(branches[self.current].same_as);
+            // An earlier copy's definition may have been undone since.
+            let is_doubtful = branches[self.current].is_repeat && it.was_undefined;
+            let branch = if is_doubtful {
+                self.current
+            } else {
+                branches[self.current].same_as
+            };
+            it.defined_in.push(branch);
         }
         it.history.push((self.current, text.clone()));
     }
@@ -166,7 +186,7 @@ impl Conditions {
         self.guard_was_undefined |= self.guards.contains(name);
         let it = self.macros.entry(name.clone()).or_default();
         it.defined_in.clear();
-        it.only_definer = None;
+        (it.only_definer, it.was_undefined) = (None, true);
         it.history.push((self.current, "".into()));
     }
 

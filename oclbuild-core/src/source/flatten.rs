@@ -487,6 +487,7 @@ impl Run<'_> {
         // A later round may correct an expansion, so a missing file is no certain error yet.
         if let [Choice { condition, target }] = choices
             && condition.is_empty()
+            && !self.out.conditions.is_repeat()
             && let Some(header) = self.setup.find(target, file, next)
         {
             return self.inline(&header, Step::Enter(line));

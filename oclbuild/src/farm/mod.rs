@@ -285,44 +285,51 @@ impl Farm {
             return Ok(Outcome::Failed(cause.to_owned()));
         }
         let identity = &device.listing.identity;
-        let setup = Setup {
-            driver: device.driver.clone(),
-            specialisations: match Vendor::of(&identity.platform_name) {
-                Vendor::Pocl => pocl::specialisations(&record.recipe.work_groups),
-                _ => String::new(),
-            },
+        let passes = match Vendor::of(&identity.platform_name) {
+            Vendor::Pocl => pocl::passes(&record.recipe.work_groups),
+            _ => vec![String::new()],
         };
         let order = Order::Compile {
             device: device.digest,
             options,
             keep_intermediate: request.keep_intermediate,
         };
-        Ok(
-            match self.ask(setup, &order, &request.bundle.text(record)?, self.timeout) {
-                Ok((Reply::Built(about), packed)) => {
-                    health.built.fetch_add(1, Ordering::Relaxed);
-                    Outcome::Built(Stored { about, packed })
+        let text = request.bundle.text(record)?;
+        let mut answer = Err(Lost::Died(String::new()));
+        for specialisations in passes {
+            let setup = Setup {
+                driver: device.driver.clone(),
+                specialisations,
+            };
+            answer = self.ask(setup, &order, &text, self.timeout);
+            if !matches!(answer, Ok((Reply::Built(_), _))) {
+                break;
+            }
+        }
+        Ok(match answer {
+            Ok((Reply::Built(about), packed)) => {
+                health.built.fetch_add(1, Ordering::Relaxed);
+                Outcome::Built(Stored { about, packed })
+            }
+            // Some drivers take versions that they do not list, so it was worth the try.
+            Ok((Reply::Rejected(log), _)) => match record.recipe.standard {
+                Standard::Fixed(version) if !identity.opencl_c.contains(&version) => {
+                    Outcome::Skipped(format!("OpenCL C {version}"))
                 }
-                // Some drivers take versions that they do not list, so it was worth the try.
-                Ok((Reply::Rejected(log), _)) => match record.recipe.standard {
-                    Standard::Fixed(version) if !identity.opencl_c.contains(&version) => {
-                        Outcome::Skipped(format!("OpenCL C {version}"))
-                    }
-                    _ => Outcome::Rejected(log),
-                },
-                Ok((Reply::Failed(cause), _)) => Outcome::Failed(cause),
-                Ok((Reply::Devices(..), _)) => {
-                    Outcome::Failed("the worker's answer makes no sense".to_owned())
-                }
-                Err(lost) => {
-                    health.hangs.fetch_add(
-                        usize::from(matches!(lost, Lost::TimedOut(_))),
-                        Ordering::Relaxed,
-                    );
-                    Outcome::Failed(lost.to_string())
-                }
+                _ => Outcome::Rejected(log),
             },
-        )
+            Ok((Reply::Failed(cause), _)) => Outcome::Failed(cause),
+            Ok((Reply::Devices(..), _)) => {
+                Outcome::Failed("the worker's answer makes no sense".to_owned())
+            }
+            Err(lost) => {
+                health.hangs.fetch_add(
+                    usize::from(matches!(lost, Lost::TimedOut(_))),
+                    Ordering::Relaxed,
+                );
+                Outcome::Failed(lost.to_string())
+            }
+        })
     }
 }
 
