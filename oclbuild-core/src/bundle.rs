@@ -12,7 +12,6 @@
 //! ```
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,7 +21,7 @@ use crate::codec::{self, FormatError};
 use crate::identity::Identity;
 use crate::key::Digest;
 use crate::recipe::Recipe;
-use crate::source::{self, Files, Piece, SourceFile, names};
+use crate::source::{self, Piece};
 
 const FORMAT: Format = Format {
     magic: *b"\x89oclbuild:bundle",
@@ -237,12 +236,5 @@ impl<'a> Bundle<'a> {
         let files: Vec<_> = files.iter().map(Vec::as_slice).collect();
         let text = source::join(&program.recipe.defines, &program.pieces, &files);
         text.ok_or(FormatError::Damaged("a program reaches outside its files"))
-    }
-}
-
-impl Files for Bundle<'_> {
-    fn open(&self, path: &str) -> Option<Arc<SourceFile>> {
-        let name = names::normalise(path, names::is_label);
-        Some(Arc::new(SourceFile::new(&name, &self.file(&name).ok()??)))
     }
 }

@@ -1,15 +1,16 @@
 //! One program to load: embedded, made from text at run time, or embedded with further defines.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use oclbuild_core::bundle::{Bundle, ProgramRecord};
 use oclbuild_core::defines::Defines;
 use oclbuild_core::recipe::{Recipe, Standard};
-use oclbuild_core::source::{Files, Flattener, SourceFile};
+use oclbuild_core::source::{Files, Flattener, SourceFile, names};
 use oclbuild_core::vendor;
 
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Text {
@@ -33,11 +34,25 @@ pub(crate) struct Job {
     pub reads_files: bool,
 }
 
-struct NoFiles;
+/// The files of a bundle, each unpacked once however often it is included.
+struct Headers<'a> {
+    bundle: Option<Bundle<'a>>,
+    opened: Mutex<HashMap<String, Option<Arc<SourceFile>>>>,
+}
 
-impl Files for NoFiles {
-    fn open(&self, _: &str) -> Option<Arc<SourceFile>> {
-        None
+impl Files for Headers<'_> {
+    fn open(&self, path: &str) -> Option<Arc<SourceFile>> {
+        let read = |name: &String| {
+            Some(Arc::new(SourceFile::new(
+                name,
+                &self.bundle?.file(name).ok()??,
+            )))
+        };
+        let name = names::normalise(path, names::is_label);
+        lock(&self.opened)
+            .entry(name)
+            .or_insert_with_key(read)
+            .clone()
     }
 }
 
@@ -64,7 +79,10 @@ impl Job {
             .search;
         let defines = Defines::default();
         let flattener = Flattener {
-            files: bundle.as_ref().map_or(&NoFiles, |bundle| bundle),
+            files: &Headers {
+                bundle,
+                opened: Mutex::default(),
+            },
             search: &search,
             defines: &defines,
             resolutions: None,

@@ -5,6 +5,7 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 
 use crate::job::Job;
+use crate::loader::Offers;
 use crate::{Error, Library, Result, lock};
 
 /// More threads than this only queue for the driver's locks.
@@ -32,19 +33,27 @@ impl Library {
                 .notes()
                 .is_none_or(|notes| !notes.has_suspects())
         };
-        if names.len() > 1 && self.loader.vendor.loads_in_parallel() && is_safe() {
+        let (vendor, load) = (self.loader.vendor, |job| note(self.load(job, None)));
+        if names.len() > 1 && vendor.loads_in_parallel() && is_safe() {
             let jobs = names.iter().map(|name| self.embedded_job(name));
-            side_by_side(jobs.collect::<Result<_>>()?, |job| {
-                note(self.load(job, None))
-            });
+            side_by_side(jobs.collect::<Result<_>>()?, load);
         } else {
             let prepare = |name| {
                 let job = self.embedded_job(name)?;
                 Ok((self.loader.offers(&job, &Vec::new())?, job))
             };
-            read_ahead(&names, prepare, |prepared: Result<_>| {
-                note(prepared.and_then(|(offers, job)| self.load(job, Some(offers))));
-            });
+            let mut to_compile = Vec::new();
+            read_ahead(
+                &names,
+                prepare,
+                |prepared: Result<(Offers, _)>| match prepared {
+                    Ok((offers, job)) if offers.need_source() && vendor.compiles_in_parallel() => {
+                        to_compile.push(job);
+                    }
+                    _ => note(prepared.and_then(|(offers, job)| self.load(job, Some(offers)))),
+                },
+            );
+            side_by_side(to_compile, load);
         }
         lock(&failure).take().map_or(Ok(()), Err)
     }
@@ -52,7 +61,10 @@ impl Library {
 
 /// Loads on several threads, largest first so that no thread is left with a long one at the end.
 fn side_by_side(mut jobs: Vec<Job>, load: impl Fn(Job) + Sync) {
-    jobs.sort_by_key(|job| Reverse(job.record.weight()));
+    if jobs.is_empty() {
+        return;
+    }
+    jobs.sort_by_cached_key(|job| Reverse(job.record.weight()));
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let threads = cores.min(MAX_THREADS).min(jobs.len());
     let jobs = Mutex::new(jobs.into_iter());

@@ -11,7 +11,7 @@ use oclbuild_core::key::Digest;
 use oclbuild_core::recipe::Standard;
 use oclbuild_core::selector::Selector;
 
-use crate::diagnostics::{self, Report};
+use crate::diagnostics::Report;
 use crate::farm::{Compiled, Farm, Outcome, Request};
 use crate::pack::Pack;
 use crate::plan::Plan;
@@ -31,8 +31,8 @@ pub(crate) struct Embedder<'a> {
     /// The plan's bundle before any binary was added.
     sources: Bundle<'a>,
     report: Report,
-    /// The programs that fail the build.
-    failed: BTreeSet<String>,
+    /// For each stale pack, what to say and the keys that it lacks.
+    stale: Vec<(String, Vec<Digest>)>,
     /// The current entries of all packs.
     packed: BTreeMap<Digest, Stored>,
     /// The programs that some device has accepted.
@@ -42,11 +42,11 @@ pub(crate) struct Embedder<'a> {
 impl<'a> Embedder<'a> {
     pub fn new(plan: &'a mut Plan, sources: Bundle<'a>, policy: Policy) -> Self {
         Self {
+            report: std::mem::take(&mut plan.report),
             plan,
             policy,
             sources,
-            report: Report::default(),
-            failed: BTreeSet::new(),
+            stale: Vec::new(),
             packed: BTreeMap::new(),
             accepted: BTreeSet::new(),
         }
@@ -123,7 +123,7 @@ impl<'a> Embedder<'a> {
         }
         let programs = self.sources.programs()?;
         for (digest, (identity, path)) in &devices {
-            let mut stale = Vec::new();
+            let (mut stale, mut keys) = (Vec::new(), Vec::new());
             for (name, record) in &programs {
                 let recipe = &record.recipe;
                 let key = recipe.key(&recipe.options_for(&[identity]), digest);
@@ -136,6 +136,7 @@ impl<'a> Embedder<'a> {
                     self.packed.insert(key, entry.stored.clone());
                 } else if recipe.unmet(identity).is_none() && !lacks_version {
                     stale.push(*name);
+                    keys.push(key);
                 }
             }
             if !stale.is_empty() {
@@ -148,7 +149,7 @@ impl<'a> Embedder<'a> {
                     Pack::FOLDER,
                     identity.driver_version,
                 );
-                self.report.add_message(self.is_strict(), &message);
+                self.stale.push((message, keys));
             }
         }
         Ok(())
@@ -185,7 +186,6 @@ impl<'a> Embedder<'a> {
                     Outcome::Rejected(_) | Outcome::Failed(_) => {
                         self.report
                             .add_outcome(&self.sources, compiled, identity, is_fatal)?;
-                        self.failed.extend(is_fatal.then(|| program.clone()));
                     }
                 }
             }
@@ -194,13 +194,15 @@ impl<'a> Embedder<'a> {
     }
 
     /// The warnings, or the error that holds every diagnostic.
-    pub fn finish(self) -> Result<String> {
-        match self.report.has_errors() {
-            true => Err(diagnostics::failure(
-                self.failed.len(),
-                &self.report.render(),
-            )),
-            false => Ok(self.report.render()),
+    pub fn finish(mut self) -> Result<String> {
+        for (message, keys) in &self.stale {
+            // Under `require`, a device of this machine may have made up for the pack.
+            let is_missing = keys
+                .iter()
+                .any(|key| !self.plan.draft.binaries.contains_key(key));
+            self.report
+                .add_message(self.is_strict() && is_missing, message);
         }
+        self.report.conclude()
     }
 }

@@ -117,9 +117,12 @@ fn all_failing_programs_are_reported_in_one_run() {
     project
         .file("kernels/third.cl", kernel_source("third", "BAD"))
         .file("oclbuild.toml", "defines.BAD = '1 + nope'");
-    let run = project.build();
+    let run = project
+        .file("kernels/fourth.cl", "#include <gone.h>\n")
+        .build();
     run.fails()
-        .says("cannot build 3 OpenCL programs")
+        .says("cannot build 4 OpenCL programs")
+        .says("gone.h")
         .says("in the programs `main`, `twin`");
     run.says("kernels/third.cl:1:").says("#define BAD 1 + nope");
 }

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod flatten;
+mod inline;
 pub mod markers;
 pub mod names;
 pub mod scan;

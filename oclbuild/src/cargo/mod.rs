@@ -56,12 +56,14 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         opened => opened.and_then(Result::ok),
     };
 
-    let mut plan = project.plan(&jobs, cache.as_ref())?;
+    let mut plan = project.survey(&jobs, cache.as_ref())?;
     watch.plan(&plan);
-    if plan.draft.programs.is_empty() && plan.draft.files.is_empty() {
-        warn("found no .cl file with a kernel");
+    if plan.draft.files.is_empty() && !plan.report.has_errors() {
+        warn("found no .cl file");
     }
-    if mode != Precompile::Never {
+    if mode == Precompile::Never {
+        plan.report.conclude()?;
+    } else {
         let sources = plan.draft.to_bytes();
         let has_programs = !plan.draft.programs.is_empty();
         let mut embedder = Embedder::new(&mut plan, Bundle::open(&sources)?, policy);

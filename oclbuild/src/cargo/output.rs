@@ -58,7 +58,8 @@ impl Output {
             interface: &plan.interfaces[*name],
             defines,
         });
-        let source = |name: &str| Some(String::from_utf8_lossy(&plan.text_of(name)?).into_owned());
+        let source =
+            |name: &str| Some(String::from_utf8_lossy(&plan.disk.text_of(name)?).into_owned());
         let bindings =
             bindings::generate(&modules.collect::<Vec<_>>(), &plan.defines.pairs(), &source);
         let code = format!(

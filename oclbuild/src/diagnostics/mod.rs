@@ -17,6 +17,8 @@ use crate::farm::{Compiled, Outcome};
 
 /// An overloaded built-in function has dozens of candidates.
 const MAX_NOTES: usize = 6;
+/// Compilers stop after a few errors, but not after any number of warnings.
+const MAX_WARNINGS: usize = 50;
 
 type Sources<'a> = &'a dyn Fn(&str) -> Option<Vec<u8>>;
 
@@ -59,15 +61,6 @@ struct Diagnostic {
 pub struct Report {
     diagnostics: Vec<Diagnostic>,
     index: BTreeMap<(String, Option<Position>, Option<String>), usize>,
-}
-
-/// The error that ends a build in which `programs` programs failed.
-pub(crate) fn failure(programs: usize, rendered: &str) -> anyhow::Error {
-    match programs {
-        0 => anyhow!("cannot embed the OpenCL programs\n\n{rendered}"),
-        1 => anyhow!("cannot build 1 OpenCL program\n\n{rendered}"),
-        _ => anyhow!("cannot build {programs} OpenCL programs\n\n{rendered}"),
-    }
 }
 
 impl Report {
@@ -133,7 +126,8 @@ impl Report {
         log: &str,
         is_fatal: bool,
     ) -> Result<bool> {
-        let messages = log::parse(log);
+        let (mut messages, mut warnings) = (log::parse(log), 0..);
+        messages.retain(|it| it.is_error || warnings.next() < Some(MAX_WARNINGS));
         let record = if messages.is_empty() {
             None
         } else {
@@ -225,6 +219,19 @@ impl Report {
     /// Whether anything in it fails the run.
     pub fn has_errors(&self) -> bool {
         self.diagnostics.iter().any(|it| it.is_fatal)
+    }
+
+    /// The warnings, or the error that holds every diagnostic.
+    pub(crate) fn conclude(&self) -> Result<String> {
+        let errors = self.diagnostics.iter().filter(|it| it.is_fatal);
+        let programs: BTreeSet<_> = errors.flat_map(|it| &it.programs).collect();
+        let text = self.render();
+        match programs.len() {
+            _ if !self.has_errors() => Ok(text),
+            0 => Err(anyhow!("cannot embed the OpenCL programs\n\n{text}")),
+            1 => Err(anyhow!("cannot build 1 OpenCL program\n\n{text}")),
+            count => Err(anyhow!("cannot build {count} OpenCL programs\n\n{text}")),
+        }
     }
 
     /// All of it as plain text, with the errors last, where a terminal shows them.

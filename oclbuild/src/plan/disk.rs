@@ -82,6 +82,11 @@ impl Disk {
         }
     }
 
+    /// The text of the file `name`.
+    pub fn text_of(&self, name: &str) -> Option<Vec<u8>> {
+        self.open(name).map(|file| file.text.clone())
+    }
+
     /// Every path on which the result depends, including those where nothing was found.
     pub fn consulted(&self) -> Vec<PathBuf> {
         let asked = self.asked.lock().expect("nothing panics under this lock");

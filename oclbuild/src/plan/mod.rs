@@ -54,6 +54,8 @@ pub struct Plan {
     pub(crate) disk: Disk,
     /// The kernel folders.
     pub(crate) folders: Vec<PathBuf>,
+    /// What is wrong with the programs that had to be left out.
+    pub(crate) report: Report,
 }
 
 impl Project {
@@ -113,6 +115,12 @@ impl Project {
 
     /// Finds the programs and reads their kernels. All faulty programs are reported together.
     pub fn plan(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
+        let plan = self.survey(jobs, cache)?;
+        plan.report.conclude().map(|_| plan)
+    }
+
+    /// As [`plan`](Self::plan), but leaves faulty programs out, so that drivers can still try the rest.
+    pub(crate) fn survey(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
         let mut disk = Disk::new(&self.root, self.out_dir.as_deref());
         let layout =
             discover::layout(&self.settings, &mut disk).map_err(|bad| self.explain(bad))?;
@@ -135,6 +143,7 @@ impl Project {
             interfaces: BTreeMap::new(),
             defines: layout.shared.defines.clone(),
             folders: layout.folders.iter().map(|name| disk.path(name)).collect(),
+            report: Report::default(),
             disk,
         };
         let files = plan.sort_out(&layout, analyses)?;
@@ -179,8 +188,6 @@ impl Plan {
             .iter()
             .filter_map(|name| self.disk.open(name));
         let mut files: Vec<_> = headers.filter(|file| file.scan.defect.is_none()).collect();
-        let mut report = Report::default();
-        let mut failures = 0;
         self.draft.others = layout.parts.clone();
         for (candidate, analysis) in layout.candidates.iter().zip(analyses) {
             let name = candidate.name.clone();
@@ -202,22 +209,14 @@ impl Plan {
                     self.interfaces.insert(name, analysis.interface);
                 }
                 (None, Err(Failure::Source(error))) => {
-                    failures += 1;
-                    report.add_source_error(&name, &error, &|file| self.text_of(file));
+                    let text_of = |file: &str| self.disk.text_of(file);
+                    self.report.add_source_error(&name, &error, &text_of);
                 }
                 (None, Err(Failure::Tool(error))) => return Err(error),
             }
         }
-        if failures > 0 {
-            return Err(diagnostics::failure(failures, &report.render()));
-        }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         files.dedup_by(|a, b| a.name == b.name);
         Ok(files)
-    }
-
-    /// The text of the file `name`.
-    pub(crate) fn text_of(&self, name: &str) -> Option<Vec<u8>> {
-        self.disk.open(name).map(|file| file.text.clone())
     }
 }
