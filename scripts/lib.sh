@@ -41,3 +41,9 @@ need_rust() {
     have cargo || die "cargo is missing; install Rust 1.89 or newer"
     have cc || need_packages gcc libc6-dev
 }
+
+# conda_create FOLDER PACKAGE...: all of it or nothing.
+conda_create() {
+    micromamba create -q -y --override-channels -c conda-forge -p "$@" ||
+        { rm -rf "$1" && die "cannot install ${*:2}"; }
+}

@@ -1,6 +1,6 @@
-//! Limits on input. `docs/reference.md` states them for users.
+//! Limits on input. `docs/build.md` states them for users.
 
-/// Bytes in one source file. The largest of hashcat's has 1 MB.
+/// Bytes in one source file. The largest of hashcat's has 2.4 MB.
 pub const SOURCE_SIZE: usize = 32 << 20;
 /// Includes nested inside each other, as in GCC and Clang.
 pub const INCLUDE_DEPTH: usize = 200;
