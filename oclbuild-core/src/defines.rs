@@ -27,12 +27,7 @@ impl Defines {
         {
             return Err(format!("{name:?} is not a macro name"));
         }
-        // The value must end with its line: a second directive after it has to survive.
-        let probe = format!("#define {name} {value}\n#undef {macro_name}\n");
-        if value.contains(['\n', '\r', '\0'])
-            || value.trim_end().ends_with("??/")
-            || scan::scan(probe.as_bytes()).directives.len() != 2
-        {
+        if !scan::stays_on_its_line(value) {
             return Err(format!(
                 "the value of {macro_name} must be one line, with no open comment and no \
                  backslash at its end: {value:?}"

@@ -52,6 +52,24 @@ fn the_least_recently_used_entry_goes_first() {
 }
 
 #[test]
+fn a_damaged_ledger_does_not_lift_the_limit() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = open(folder.path(), 10_000);
+    let ledger = cache.folder().join("ledger");
+    for number in 0..60 {
+        match number % 20 {
+            5 => fs::write(&ledger, ""),
+            10 => fs::write(&ledger, "garbage"),
+            15 => fs::remove_file(&ledger).and(fs::create_dir(&ledger)),
+            _ => Ok(()),
+        }
+        .unwrap();
+        assert!(cache.put(Class::Binary, &key(number), &[0; 1000]));
+        assert!(size_of(folder.path()) <= 10_000);
+    }
+}
+
+#[test]
 fn only_our_own_files_are_deleted() {
     let folder = tempfile::tempdir().unwrap();
     let cache = open(folder.path(), 3000);

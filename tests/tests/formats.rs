@@ -207,51 +207,56 @@ fn the_scanner_survives_any_text() {
         b"\xef\xbb\xbf",
         b"\xc3\xa9",
     ];
-    let mut flattened = 0;
-    for mut random in rounds() {
-        let mut file = |name| {
-            let text: Vec<_> = (0..random.usize(..14))
-                .map(|_| PARTS[random.usize(..PARTS.len())])
-                .collect();
-            Arc::new(SourceFile::new(name, &text.concat()))
+    let flattened = rounds().filter(|random| {
+        let mut random = random.clone();
+        let mut text = || {
+            let parts = (0..random.usize(..14)).map(|_| PARTS[random.usize(..PARTS.len())]);
+            parts.collect::<Vec<_>>().concat()
         };
-        let (root, header) = (file("root"), file("header"));
-        let directives = &root.scan.directives;
-        assert!(
-            directives
-                .windows(2)
-                .all(|pair| pair[0].span.end <= pair[1].span.start)
-        );
-        for directive in directives {
-            let line = 1 + root.text[..directive.span.start]
-                .iter()
-                .filter(|&&it| it == b'\n')
-                .count();
-            assert_eq!(directive.line as usize, line);
-        }
-        let defines = Defines::default();
-        let flattener = Flattener {
-            files: &Everywhere(header),
-            search: &[String::new()],
-            defines: &defines,
-            resolutions: Some(&HashMap::new()),
-        };
-        let Ok(program) = flattener.flatten(std::slice::from_ref(&root)) else {
-            continue;
-        };
-        flattened += 1;
-        let text = program.text(&defines);
-        let again = scan::scan(&text);
-        let shown = String::from_utf8_lossy(&text);
-        assert_eq!(again.defect, None, "{shown}");
-        assert!(
-            !again
-                .directives
-                .iter()
-                .any(|it| matches!(it.kind, scan::Kind::Include(..))),
-            "{shown}"
-        );
-        SourceMap::new(&text).restore("<kernel>:9:1: error: x");
+        flattens_soundly(&text(), &text())
+    });
+    assert!(flattened.count() > 500);
+}
+
+#[test]
+fn what_fuzzing_found() {
+    // An open header name kept a comment's start, which then swallowed the lines that we wrote.
+    assert!(flattens_soundly(b"#include <a/*b", b""));
+}
+
+/// Whether `root` flattens at all. If it does, the result must be well formed and include nothing.
+fn flattens_soundly(root: &[u8], header: &[u8]) -> bool {
+    let root = Arc::new(SourceFile::new("root", root));
+    let directives = &root.scan.directives;
+    assert!(
+        directives
+            .windows(2)
+            .all(|pair| pair[0].span.end <= pair[1].span.start)
+    );
+    for directive in directives {
+        let before = root.text[..directive.span.start].split(|&it| it == b'\n');
+        assert_eq!(directive.line as usize, before.count());
     }
-    assert!(flattened > 500);
+    let defines = Defines::default();
+    let flattener = Flattener {
+        files: &Everywhere(Arc::new(SourceFile::new("header", header))),
+        search: &[String::new()],
+        defines: &defines,
+        resolutions: Some(&HashMap::new()),
+    };
+    let Ok(program) = flattener.flatten(&[root]) else {
+        return false;
+    };
+    let text = program.text(&defines);
+    let (again, shown) = (scan::scan(&text), String::from_utf8_lossy(&text));
+    assert_eq!(again.defect, None, "{shown}");
+    assert!(
+        !again
+            .directives
+            .iter()
+            .any(|it| matches!(it.kind, scan::Kind::Include(..))),
+        "{shown}"
+    );
+    SourceMap::new(&text).restore("<kernel>:9:1: error: x");
+    true
 }

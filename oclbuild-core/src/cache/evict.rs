@@ -22,8 +22,10 @@ impl Cache {
         files::create(&path, File::options().read(true).append(true).create(true))
     }
 
-    pub(super) fn record(&self, size: u64) -> io::Result<()> {
-        self.ledger()?.write_all(&(size + RECORD).to_le_bytes())
+    /// A ledger that cannot be written cannot be read either, and every write then sweeps.
+    pub(super) fn record(&self, size: u64) {
+        let record = (size + RECORD).to_le_bytes();
+        let _ = self.ledger().and_then(|mut it| it.write_all(&record));
     }
 
     fn estimate(&self) -> Option<u64> {
@@ -63,7 +65,7 @@ impl Cache {
     /// Deletes what dead processes left, then the least recently used files until at most `keep`
     /// bytes remain. Returns the number of files and of bytes deleted.
     pub fn sweep(&self, keep: u64) -> (usize, u64) {
-        let _ = fs::remove_file(self.store.join(LEDGER));
+        files::clear_away(&self.store.join(LEDGER));
         let mut found = self.files();
         found.sort_by_key(|file| (file.class != Class::Temporary, file.used));
         let before: u64 = found.iter().map(|file| file.size).sum();
@@ -89,7 +91,7 @@ impl Cache {
                 (count, size) = (count + 1, size - file.size);
             }
         }
-        let _ = self.record(size | IS_TOTAL);
+        self.record(size | IS_TOTAL);
         (count, before - size)
     }
 }

@@ -139,6 +139,11 @@ pub(super) fn take_abandoned(path: &Path) -> Option<File> {
     fs::remove_file(path).ok().map(|()| file)
 }
 
+/// Frees one of our names. A folder goes only if it is empty: we did not make what is in it.
+pub(super) fn clear_away(path: &Path) {
+    let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+}
+
 /// A name that no other process picks, in the same folder as `key`.
 pub(super) fn unique_near(key: &Digest) -> Digest {
     let mut unique = *key;

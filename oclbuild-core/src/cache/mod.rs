@@ -100,8 +100,7 @@ impl Cache {
             Err(_) => not_a_file,
         };
         log::warn!("dropping the cache entry {}: {error}", path.display());
-        // A folder goes only if it is empty: we did not make what is in it.
-        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
+        files::clear_away(&path);
         Err(Absent::Damaged(error))
     }
 
@@ -148,7 +147,7 @@ impl Cache {
         // No sync: the checksum catches what a power cut leaves behind.
         let written = (file.write_all(&entry::header(key, payload)))
             .and_then(|()| file.write_all(payload))
-            .and_then(|()| self.record(size))
+            .map(|()| self.record(size))
             .and_then(|()| fs::rename(&temporary, &path));
         drop(file);
         if written.is_err() {

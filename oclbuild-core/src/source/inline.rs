@@ -303,7 +303,8 @@ impl Run<'_> {
                 let site: String = chain.collect();
                 let choices = resolutions.get(&site).map_or(&[][..], Vec::as_slice);
                 self.out.deciders.push(operand.as_str().into());
-                self.probe(Probe::Computed(site), operand);
+                let is_whole = scan::stays_on_its_line(operand);
+                self.probe(Probe::Computed(site), if is_whole { operand } else { "" });
                 self.choose(file, directive.line, choices, *next)?;
             }
             (Kind::Include(target, next), resolutions) => {
@@ -393,6 +394,6 @@ impl Run<'_> {
                 answered += &format!("__has_include{part}");
             }
         }
-        (answered != operand).then_some(answered)
+        (answered != operand && scan::stays_on_its_line(&answered)).then_some(answered)
     }
 }

@@ -116,6 +116,16 @@ pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| is_identifier(word))
 }
 
+/// Whether `text` can end a line that we write without spilling into the next.
+pub fn stays_on_its_line(text: &str) -> bool {
+    !text.contains(['\n', '\r', '\0'])
+        && !text.trim_end().ends_with("??/")
+        && scan(format!("#define A {text}\n#undef A\n").as_bytes())
+            .directives
+            .len()
+            == 2
+}
+
 fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim_start();
     text.split_at(text.find(|c| !is_word_character(c)).unwrap_or(text.len()))
