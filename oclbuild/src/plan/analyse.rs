@@ -155,7 +155,10 @@ fn conclude(
         .kernels
         .iter()
         .map(|it| (it.name.clone(), it.fingerprint()));
-    let exposed = exposure::outside_function_bodies(text);
+    let exposed = match interface.kernels.is_empty() {
+        true => Vec::new(),
+        false => exposure::outside_function_bodies(text),
+    };
     let record = ProgramRecord {
         recipe: Recipe {
             source: flattened.digest(),
