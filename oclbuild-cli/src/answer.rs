@@ -24,9 +24,12 @@ pub enum Status {
     #[default]
     Success = 0,
     Source = 1,
+    Usage = 2,
     File = 3,
     NoDevice = 4,
     Driver = 5,
+    #[cfg(feature = "remote")]
+    Store = 6,
 }
 
 impl Status {
@@ -67,11 +70,9 @@ pub struct Answer {
 
 impl From<Failure> for Answer {
     fn from(failure: Failure) -> Self {
-        Self {
-            status: failure.status,
-            diagnostics: format!("error: {}", failure.message),
-            ..Self::default()
-        }
+        let mut answer = Self::default();
+        answer.add_error(failure.status, &failure.message);
+        answer
     }
 }
 
@@ -83,6 +84,17 @@ impl Answer {
             json,
             ..Self::default()
         }
+    }
+
+    /// Adds an error that did not keep the command from answering.
+    pub fn add_error(&mut self, status: Status, message: &str) {
+        self.status = self.status.max(status);
+        let separator = if self.diagnostics.is_empty() {
+            ""
+        } else {
+            "\n"
+        };
+        self.diagnostics += &format!("{separator}error: {message}");
     }
 
     pub fn deliver(mut self, as_json: bool) -> ExitCode {

@@ -3,28 +3,39 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use anyhow::Context;
 use oclbuild::tool::{self, Compiled, Farm, Found, Jobs, Outcome, Report, Request};
 use oclbuild_core::binary::Stored;
 use oclbuild_core::cache::{Cache, Settings, Unusable};
+use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
 use oclbuild_core::selector::{self, Selector};
 
 use crate::answer::{Answer, Result, Status};
-use crate::target::Loaded;
+use crate::target::{Loaded, Target};
 use crate::terminal;
 
 /// `None` stands for a variable that is set but empty.
 type Limit = Option<Duration>;
 
+/// The options of every command that asks drivers.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Options {
+pub struct Choice {
     /// Which devices: gpu, cpu, PLATFORM:DEVICE by index, or part of a name
     #[arg(short, long, env = selector::VARIABLE)]
     device: Option<String>,
     /// How long a driver may take over one program [default: 600]
     #[arg(long, value_name = "SECONDS", env = "OCLBUILD_TIMEOUT", value_parser = limit)]
     timeout: Option<Limit>,
+}
+
+/// The options of the commands that compile many programs.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    #[command(flatten)]
+    choice: Choice,
     /// How many programs to compile at once [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -35,17 +46,22 @@ fn limit(text: &str) -> std::result::Result<Limit, &'static str> {
     (!text.is_empty()).then(parse).transpose()
 }
 
-impl Options {
+impl Choice {
     pub fn selector(&self) -> Selector {
         Selector::parse(self.device.as_deref().unwrap_or_default())
     }
 
-    pub fn jobs(&self) -> Jobs {
-        Jobs::new(self.jobs.map(usize::from))
+    pub fn farm(&self, jobs: Jobs, cache: Option<Cache>) -> Result<Farm> {
+        Ok(Farm::new(jobs, cache, self.timeout.flatten(), None)?)
     }
+}
 
-    pub fn farm(&self, cache: Option<Cache>) -> Result<Farm> {
-        Ok(Farm::new(self.jobs(), cache, self.timeout.flatten(), None)?)
+impl Options {
+    /// The bundles of `target`, and the machine to compile them on.
+    pub fn open(&self, target: &Target, cache: Option<Cache>) -> Result<(Vec<Loaded>, Machine)> {
+        let jobs = Jobs::new(self.jobs.map(usize::from));
+        let bundles = target.load(&jobs, cache.as_ref())?;
+        Ok((bundles, Machine::open(&self.choice, jobs, cache)?))
     }
 }
 
@@ -56,6 +72,12 @@ pub fn optional_cache() -> Option<Cache> {
         log::warn!("not using the kernel cache: {why}");
     }
     opened.ok()
+}
+
+/// The cache, for a command that is about it.
+pub fn required_cache() -> Result<Cache> {
+    let opened = Cache::open(&Settings::default());
+    Ok(opened.context("there is no cache to use (OCLBUILD_CACHE_DIR)")?)
 }
 
 /// The chosen devices, and the workers that compile for them.
@@ -88,8 +110,8 @@ impl Results<'_> {
 }
 
 impl Machine {
-    pub fn open(options: &Options, cache: Option<Cache>) -> Result<Self> {
-        let (farm, selector) = (options.farm(cache)?, options.selector());
+    pub fn open(choice: &Choice, jobs: Jobs, cache: Option<Cache>) -> Result<Self> {
+        let (farm, selector) = (choice.farm(jobs, cache)?, choice.selector());
         let (devices, mut problems) = farm.select(&selector);
         if devices.is_empty() {
             if selector == Selector::Any {
@@ -105,11 +127,16 @@ impl Machine {
         })
     }
 
+    /// The identities of its devices, in order.
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.devices.iter().map(|it| &it.listing.identity)
+    }
+
     /// Compiles what neither `known` nor the cache has. The last two are as in [`Request`].
     pub fn compile<'a>(
         &self,
         bundles: &'a [Loaded],
-        known: &(dyn Fn(&Digest) -> Option<Stored> + Sync),
+        known: &(dyn Fn(&Loaded, &Digest) -> Option<Stored> + Sync),
         keep_intermediate: bool,
     ) -> Result<Results<'a>> {
         let programs = bundles.iter().flat_map(|it| it.bundle().program_names());
@@ -120,7 +147,7 @@ impl Machine {
             let request = Request {
                 bundle,
                 devices: &self.devices,
-                known,
+                known: &|key| known(loaded, key),
                 progress: &|done| {
                     bar.set_message(terminal::printable(&done.program));
                     bar.inc(1);
@@ -138,7 +165,7 @@ impl Machine {
     }
 }
 
-pub fn status_of(compiled: &Compiled) -> Status {
+fn status_of(compiled: &Compiled) -> Status {
     match compiled.outcome {
         Outcome::Built(_) | Outcome::Skipped(_) => Status::Success,
         Outcome::Rejected(_) => Status::Source,

@@ -3,15 +3,19 @@
 mod answer;
 mod commands;
 mod machine;
+#[cfg(feature = "remote")]
+mod store;
 mod target;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use serde_json::json;
 
 use crate::answer::{Answer, Result};
-use crate::commands::pack;
+use crate::commands::{cache, check, compile, devices, inspect, pack, warm};
 
 /// Checks, packs and inspects OpenCL kernels, and manages their cache
 #[derive(Parser)]
@@ -26,13 +30,45 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List the devices of every driver, with their identity as keyed
+    Devices(machine::Choice),
+    /// Compile every program on every device, and show the diagnostics
+    Check(check::Arguments),
+    /// Compile one file to one device's binary
+    Compile(compile::Arguments),
     /// Write a pack of binaries for each device, for builds on other machines
     Pack(pack::Arguments),
+    /// Show what a crate, an executable or a pack holds, and whether it fits this machine
+    Inspect(inspect::Arguments),
+    /// Fill this user's cache, so that the application's first start compiles nothing
+    Warm(warm::Arguments),
+    /// Look at, tidy or share the cache
+    #[command(subcommand)]
+    Cache(cache::Command),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+fn completions(shell: Shell) -> Result<Answer> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "oclbuild", &mut script);
+    let script = String::from_utf8(script)?;
+    Ok(Answer::new(script.clone(), json!({ "script": script })))
 }
 
 fn run(command: &Command) -> Result<Answer> {
     match command {
+        Command::Devices(choice) => devices::run(choice),
+        Command::Check(arguments) => check::run(arguments),
+        Command::Compile(arguments) => compile::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
+        Command::Inspect(arguments) => inspect::run(arguments),
+        Command::Warm(arguments) => warm::run(arguments),
+        Command::Cache(command) => cache::run(command),
+        Command::Completions { shell } => completions(*shell),
     }
 }
 

@@ -1,12 +1,11 @@
 //! Gets the bundles of a TARGET: a crate's folder, or an executable, which is never run.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use oclbuild::Build;
-use oclbuild::tool::{Jobs, Project};
+use oclbuild::tool::{Jobs, Pack, Project};
 use oclbuild_core::bundle::Bundle;
 use oclbuild_core::cache::Cache;
 use oclbuild_core::codec::FormatError;
@@ -25,6 +24,7 @@ pub struct Target {
 }
 
 /// A verified bundle.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Loaded {
     pub id: String,
     bytes: Vec<u8>,
@@ -70,7 +70,9 @@ impl Target {
                 return Err(cause.context(context()).into());
             }
         }
-        bundles.sort_by(|a, b| a.id.cmp(&b.id));
+        // A universal binary holds each bundle once for each architecture.
+        bundles.sort();
+        bundles.dedup();
         Ok(bundles)
     }
 }
@@ -98,15 +100,17 @@ fn project_in(folder: &Path) -> anyhow::Result<Project> {
 fn embedded_in(file: &Path) -> anyhow::Result<Vec<Loaded>> {
     ensure!(fs::metadata(file)?.is_file(), "it is not a plain file");
     let bytes = fs::read(file)?;
-    let (mut bundles, mut seen, mut newer) = (Vec::new(), BTreeSet::new(), None);
+    ensure!(
+        !bytes.starts_with(&Pack::MAGIC),
+        "it is a pack, which holds no sources"
+    );
+    let (mut bundles, mut newer) = (Vec::new(), None);
     for start in memchr::memmem::find_iter(&bytes, &Bundle::MAGIC) {
         // The code that reads bundles holds the magic too, followed by anything at all.
         match Bundle::open(&bytes[start..]) {
             Ok(bundle) if bundle.head().is_ok() || bundle.devices().is_ok() => {
-                if seen.insert(bundle.archive().bytes()) {
-                    let context = || format!("cannot read its bundle at byte {start}");
-                    bundles.push(Loaded::new(bundle).with_context(context)?);
-                }
+                let context = || format!("cannot read its bundle at byte {start}");
+                bundles.push(Loaded::new(bundle).with_context(context)?);
             }
             Err(error @ FormatError::Version { found: 2..100, .. }) => newer = Some(error),
             _ => {}

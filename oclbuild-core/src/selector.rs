@@ -39,6 +39,13 @@ pub struct Listing {
     pub identity: Identity,
 }
 
+impl Listing {
+    /// Orders devices from the least to the most preferred.
+    pub fn rank(&self) -> (Kind, u32) {
+        (self.kind, self.compute_units)
+    }
+}
+
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{} {}", self.platform, self.index, self.identity)

@@ -48,7 +48,7 @@ pub fn select(selector: &str) -> Result<Device> {
     let matching = devices
         .iter()
         .filter(|(_, listing)| selector.matches(listing));
-    let best = matching.min_by_key(|(_, listing)| Reverse((listing.kind, listing.compute_units)));
+    let best = matching.min_by_key(|(_, listing)| Reverse(listing.rank()));
     best.map(|(device, _)| Device::new(device.0))
         .ok_or_else(|| Error::NoDevice(selector.no_match(devices.iter().map(|(_, it)| it))))
 }

@@ -51,6 +51,9 @@ impl Pack {
     /// The ending of their names.
     pub const ENDING: &str = "oclpack";
 
+    /// The first bytes of every pack.
+    pub const MAGIC: [u8; 16] = FORMAT.magic;
+
     /// The packs in `folder`, sorted.
     pub fn files_in(folder: &Path) -> Vec<PathBuf> {
         let is_pack = |path: &PathBuf| {

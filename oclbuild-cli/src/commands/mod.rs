@@ -1,3 +1,11 @@
 //! One file for each command: its arguments, its work and its answer.
 
+pub mod cache;
+pub mod check;
+pub mod compile;
+pub mod devices;
+pub mod inspect;
 pub mod pack;
+#[cfg(feature = "remote")]
+mod transfer;
+pub mod warm;

@@ -10,7 +10,7 @@ use oclbuild_core::key::Digest;
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
-use crate::machine::{self, Machine};
+use crate::machine;
 use crate::target::{Loaded, Target};
 use crate::terminal::count;
 
@@ -26,22 +26,20 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Answer> {
-    let (target, options) = (&arguments.target, &arguments.options);
-    let cache = machine::optional_cache();
-    let bundles = target.load(&options.jobs(), cache.as_ref())?;
-    let machine = Machine::open(options, cache)?;
+    let target = &arguments.target;
+    let (bundles, machine) = arguments.options.open(target, machine::optional_cache())?;
     let folder = match &arguments.out {
         Some(folder) => folder.clone(),
         None if target.path.is_dir() => target.path.join(Pack::FOLDER),
         None => Pack::FOLDER.into(),
     };
     let mut packs = Vec::new();
-    for identity in machine.devices.iter().map(|it| &it.listing.identity) {
+    for identity in machine.identities() {
         let path = folder.join(Pack::file_name(identity));
         packs.push((read_old(&path, identity)?, path));
     }
     // PoCL never makes the same binary twice, so compiling again would change every pack.
-    let known = |key: &Digest| {
+    let known = |_: &Loaded, key: &Digest| {
         let entry = packs.iter().find_map(|(old, _)| old.entries.get(key));
         entry.map(|it| it.stored.clone())
     };

@@ -48,7 +48,7 @@ impl Cache {
     }
 
     /// The size that a sweep leaves, so that the next few writes need none.
-    pub(super) fn keep_size(&self) -> u64 {
+    pub fn keep_size(&self) -> u64 {
         self.limit - self.limit / 10
     }
 

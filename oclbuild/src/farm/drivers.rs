@@ -50,7 +50,8 @@ fn registry() -> PathBuf {
     }
 }
 
-fn libraries() -> Vec<String> {
+/// The libraries of the drivers that are registered in files or variables.
+pub fn libraries() -> Vec<String> {
     let registry = registry();
     let mut files: Vec<_> = match fs::read_dir(&registry) {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),

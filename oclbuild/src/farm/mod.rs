@@ -23,6 +23,7 @@ use oclbuild_core::vendor::{Vendor, pocl};
 use tempfile::TempDir;
 
 use self::drivers::Driver;
+pub use self::drivers::libraries;
 pub(crate) use self::drivers::{LOADER_VARIABLES, registration_paths};
 use self::process::{Lost, Setup, Worker};
 use self::worker::{Order, Reply};
@@ -50,6 +51,16 @@ pub struct Found {
     /// The digest of its identity.
     pub digest: Digest,
     driver: Driver,
+}
+
+impl Found {
+    /// Its driver's library, on systems that register drivers in files.
+    pub fn library(&self) -> Option<&str> {
+        match &self.driver {
+            Driver::Library(library) => Some(library),
+            Driver::All => None,
+        }
+    }
 }
 
 /// What became of one program on one device.
