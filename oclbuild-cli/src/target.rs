@@ -62,6 +62,9 @@ impl Target {
             }
             false => embedded_in(&self.path).with_context(context)?,
         };
+        // A universal binary holds each bundle once for each architecture.
+        bundles.sort();
+        bundles.dedup();
         if let Some(wanted) = &self.bundle {
             let ids = Vec::from_iter(bundles.iter().map(|it| &*it.id)).join("`, `");
             bundles.retain(|it| it.id == *wanted);
@@ -70,9 +73,6 @@ impl Target {
                 return Err(cause.context(context()).into());
             }
         }
-        // A universal binary holds each bundle once for each architecture.
-        bundles.sort();
-        bundles.dedup();
         Ok(bundles)
     }
 }

@@ -47,6 +47,14 @@ impl Recipe {
         required.find(|name| !device.supports(name))
     }
 
+    /// The OpenCL C version that it asks for, if `device` does not list that.
+    pub fn unlisted_version(&self, device: &Identity) -> Option<Version> {
+        match self.standard {
+            Standard::Fixed(version) if !device.opencl_c.contains(&version) => Some(version),
+            _ => None,
+        }
+    }
+
     /// The options of one build for all of `devices`.
     pub fn options_for(&self, devices: &[&Identity]) -> String {
         let version = match self.standard {

@@ -8,7 +8,6 @@ use oclbuild_core::binary::Stored;
 use oclbuild_core::bundle::Bundle;
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
-use oclbuild_core::recipe::Standard;
 use oclbuild_core::selector::Selector;
 
 use crate::diagnostics::Report;
@@ -127,7 +126,7 @@ impl<'a> Embedder<'a> {
             for (name, record) in &programs {
                 let recipe = &record.recipe;
                 let key = recipe.key(&recipe.options_for(&[identity]), digest);
-                let lacks_version = matches!(recipe.standard, Standard::Fixed(it) if !identity.opencl_c.contains(&it));
+                let lacks_version = recipe.unlisted_version(identity).is_some();
                 if let Some(entry) = entries
                     .get(&key)
                     .filter(|_| recipe.unmet(identity).is_none())

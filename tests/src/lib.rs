@@ -4,6 +4,7 @@
 //! [`Project::cargo`] builds it for real. [`Project::build`] and [`Project::run`] get the same
 //! build script and application without `rustc`, from the executables `script` and `probe`.
 
+mod cli;
 mod project;
 mod run;
 

@@ -1,8 +1,8 @@
 //! `oclbuild compile`: one file to one device's binary, for other build systems.
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
-use std::{env, fs};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use anyhow::Context;
 use oclbuild::tool::{self, Found, Jobs, Outcome, Project};
@@ -74,10 +74,17 @@ impl Arguments {
     }
 }
 
+/// The real path of `file`, if that can be read.
+fn readable(file: &Path) -> io::Result<PathBuf> {
+    match fs::metadata(file)?.is_file() {
+        true => fs::File::open(file).and_then(|_| fs::canonicalize(file)),
+        false => Err(io::Error::other("it is not a plain file")),
+    }
+}
+
 pub fn run(arguments: &Arguments) -> Result<Answer> {
     let (file, out) = (&arguments.file, &arguments.out);
-    let source =
-        fs::canonicalize(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let source = readable(file).with_context(|| format!("cannot read {}", file.display()))?;
     if fs::canonicalize(out).is_ok_and(|it| it == source) {
         return Err(Status::Usage.because(format!("{} is the source file", out.display())));
     }
@@ -89,7 +96,10 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
     let mut machine = Machine::open(&arguments.choice, jobs, cache)?;
     let devices = &mut machine.devices;
     devices.sort_by_key(|Found { listing, .. }| {
-        Reverse((recipe.is_listed_by(&listing.identity), listing.rank()))
+        Reverse((
+            recipe.unlisted_version(&listing.identity).is_none(),
+            listing.rank(),
+        ))
     });
     let best = devices[0].listing.identity.clone();
     devices.retain(|it| {

@@ -17,7 +17,6 @@ use oclbuild_core::binary::{Grade, Stored};
 use oclbuild_core::bundle::{Bundle, ProgramRecord};
 use oclbuild_core::cache::{Cache, Class};
 use oclbuild_core::key::Digest;
-use oclbuild_core::recipe::Standard;
 use oclbuild_core::selector::{Listing, Selector};
 use oclbuild_core::vendor::{Vendor, pocl};
 use tempfile::TempDir;
@@ -323,11 +322,9 @@ impl Farm {
                 Outcome::Built(Stored { about, packed })
             }
             // Some drivers take versions that they do not list, so it was worth the try.
-            Ok((Reply::Rejected(log), _)) => match record.recipe.standard {
-                Standard::Fixed(version) if !identity.opencl_c.contains(&version) => {
-                    Outcome::Skipped(format!("OpenCL C {version}"))
-                }
-                _ => Outcome::Rejected(log),
+            Ok((Reply::Rejected(log), _)) => match record.recipe.unlisted_version(identity) {
+                Some(version) => Outcome::Skipped(format!("OpenCL C {version}")),
+                None => Outcome::Rejected(log),
             },
             Ok((Reply::Failed(cause), _)) => Outcome::Failed(cause),
             Ok((Reply::Devices(..), _)) => {
