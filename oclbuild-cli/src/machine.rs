@@ -30,10 +30,12 @@ pub struct Choice {
     timeout: Option<Limit>,
 }
 
-/// The options of the commands that compile many programs.
+/// The arguments of the commands that compile all of a target.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Options {
+pub struct Work {
+    #[command(flatten)]
+    pub target: Target,
     #[command(flatten)]
     choice: Choice,
     /// How many programs to compile at once [default: one for each core]
@@ -56,11 +58,11 @@ impl Choice {
     }
 }
 
-impl Options {
-    /// The bundles of `target`, and the machine to compile them on.
-    pub fn open(&self, target: &Target, cache: Option<Cache>) -> Result<(Vec<Loaded>, Machine)> {
+impl Work {
+    /// The bundles of the target, and the machine to compile them on.
+    pub fn open(&self, cache: Option<Cache>) -> Result<(Vec<Loaded>, Machine)> {
         let jobs = Jobs::new(self.jobs.map(usize::from));
-        let bundles = target.load(&jobs, cache.as_ref())?;
+        let bundles = self.target.load(&jobs, cache.as_ref())?;
         Ok((bundles, Machine::open(&self.choice, jobs, cache)?))
     }
 }

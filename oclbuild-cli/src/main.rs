@@ -33,7 +33,7 @@ enum Command {
     /// List the devices of every driver, with their identity as keyed
     Devices(machine::Choice),
     /// Compile every program on every device, and show the diagnostics
-    Check(check::Arguments),
+    Check(machine::Work),
     /// Compile one file to one device's binary
     Compile(compile::Arguments),
     /// Write a pack of binaries for each device, for builds on other machines
@@ -41,7 +41,7 @@ enum Command {
     /// Show what a crate, an executable or a pack holds, and whether it fits this machine
     Inspect(inspect::Arguments),
     /// Fill this user's cache, so that the application's first start compiles nothing
-    Warm(warm::Arguments),
+    Warm(machine::Work),
     /// Look at, tidy or share the cache
     #[command(subcommand)]
     Cache(cache::Command),
@@ -62,11 +62,11 @@ fn completions(shell: Shell) -> Result<Answer> {
 fn run(command: &Command) -> Result<Answer> {
     match command {
         Command::Devices(choice) => devices::run(choice),
-        Command::Check(arguments) => check::run(arguments),
+        Command::Check(work) => check::run(work),
         Command::Compile(arguments) => compile::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
-        Command::Warm(arguments) => warm::run(arguments),
+        Command::Warm(work) => warm::run(work),
         Command::Cache(command) => cache::run(command),
         Command::Completions { shell } => completions(*shell),
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use oclbuild_tests::Driver::{Oclgrind, Pocl, Rusticl};
+use oclbuild_tests::Driver::{Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, checkout, contains};
 use walkdir::WalkDir;
 
@@ -76,7 +76,7 @@ fn build(project: &Project, folder: &Path, mode: &str) -> Vec<u8> {
 
 #[test]
 fn locked_and_never_builds_are_byte_identical() {
-    let first = Project::new(&[Pocl, Oclgrind]);
+    let first = Project::new(&[Pocl]);
     prepare(&first);
     let mut second = Project::new(&[Rusticl]);
     second.set("TZ", "Asia/Tokyo").set("LANG", "C.UTF-8");
@@ -90,10 +90,9 @@ fn locked_and_never_builds_are_byte_identical() {
             executable == build(&second, &there, mode),
             "two `{mode}` builds differ"
         );
-        assert_eq!(
-            contains(&executable, "Oclgrind Simulator"),
-            mode == "locked"
-        );
+        assert_eq!(contains(&executable, "PoCL"), mode == "locked");
+        // Panic messages name vendored files, which is why the build needs its flag.
+        assert!(contains(&executable, "./vendor/"));
         // Both builds had the same packs, so a path inside those would not have shown above.
         assert!(!contains(&executable, first.outside("").to_str().unwrap()));
     }

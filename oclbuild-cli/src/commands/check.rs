@@ -5,20 +5,11 @@ use serde_json::{Value, json};
 
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
-use crate::machine;
-use crate::target::Target;
+use crate::machine::{self, Work};
 use crate::terminal::table;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    options: machine::Options,
-}
-
-pub fn run(Arguments { target, options }: &Arguments) -> Result<Answer> {
-    let (bundles, machine) = options.open(target, machine::optional_cache())?;
+pub fn run(work: &Work) -> Result<Answer> {
+    let (bundles, machine) = work.open(machine::optional_cache())?;
     let mut results = machine.compile(&bundles, &|_, _| None, false)?;
     if machine.is_incomplete {
         results.status = Status::Driver;

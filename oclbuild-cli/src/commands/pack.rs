@@ -11,23 +11,21 @@ use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
 use crate::machine;
-use crate::target::{Loaded, Target};
+use crate::target::Loaded;
 use crate::terminal::count;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    target: Target,
+    work: machine::Work,
     /// The folder for the packs [default: oclbuild-packs, in the crate or else here]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
-    #[command(flatten)]
-    options: machine::Options,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Answer> {
-    let target = &arguments.target;
-    let (bundles, machine) = arguments.options.open(target, machine::optional_cache())?;
+    let target = &arguments.work.target;
+    let (bundles, machine) = arguments.work.open(machine::optional_cache())?;
     let folder = match &arguments.out {
         Some(folder) => folder.clone(),
         None if target.path.is_dir() => target.path.join(Pack::FOLDER),

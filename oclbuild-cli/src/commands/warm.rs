@@ -7,17 +7,9 @@ use oclbuild_core::key::Digest;
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
-use crate::machine;
-use crate::target::{Loaded, Target};
+use crate::machine::{self, Work};
+use crate::target::Loaded;
 use crate::terminal::{count, size};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    options: machine::Options,
-}
 
 /// Tells the farm that a binary needs no compiling, where nobody will look at the binary.
 const PLACEHOLDER: Stored = Stored {
@@ -30,9 +22,9 @@ const PLACEHOLDER: Stored = Stored {
     packed: Vec::new(),
 };
 
-pub fn run(Arguments { target, options }: &Arguments) -> Result<Answer> {
+pub fn run(work: &Work) -> Result<Answer> {
     let cache = machine::required_cache()?;
-    let (bundles, machine) = options.open(target, Some(cache.clone()))?;
+    let (bundles, machine) = work.open(Some(cache.clone()))?;
     let embeds = |loaded: &Loaded, key: &Digest| matches!(loaded.bundle().binary(key), Ok(Some(_)));
     let known = |loaded: &Loaded, key: &Digest| embeds(loaded, key).then_some(PLACEHOLDER);
     let results = machine.compile(&bundles, &known, false)?;

@@ -223,8 +223,11 @@ fn s3_with_many_entries_a_damaged_object_and_a_server_that_stops() {
     let pull = start(transfers[1]);
     wait_until("the pull has begun", || !late.cache_files("bin").is_empty());
     signal("-STOP", &pull);
+    let before = server.stored_bytes();
     let push = start(transfers[0]);
-    wait_until("the push has begun", || server.has("second/v1"));
+    wait_until("the push has begun", || {
+        server.stored_bytes() > before + 20_000
+    });
     server.stop();
     signal("-CONT", &pull);
     for child in [push, pull] {

@@ -1,6 +1,6 @@
 //! A real S3 server, SeaweedFS, which listens on loopback only and reports to nobody.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Child;
@@ -65,7 +65,7 @@ impl Server {
                 exit,
                 None,
                 "{:?}",
-                std::fs::read_to_string(self.home.outside("log"))
+                fs::read_to_string(self.home.outside("log"))
             );
             TcpStream::connect((HOST, self.ports[3][0])).is_ok() && self.put("ready", &[0; 4096])
         });
@@ -90,18 +90,18 @@ impl Server {
             .set("AWS_SECRET_ACCESS_KEY", KEY.1);
     }
 
+    /// The size of the files that hold the bucket's data.
+    pub fn stored_bytes(&self) -> u64 {
+        let files = fs::read_dir(self.home.path("")).unwrap().flatten();
+        let is_data = |name: &str| name.starts_with("kernels_") && name.ends_with(".dat");
+        let volumes = files.filter(|it| is_data(&it.file_name().to_string_lossy()));
+        volumes.map(|it| it.metadata().unwrap().len()).sum()
+    }
+
     /// Writes an object behind the back of the S3 interface, and says whether that worked.
-    pub fn put(&self, path: &str, bytes: &[u8]) -> bool {
-        self.ask_filer("PUT", path, bytes)
-    }
-
-    pub fn has(&self, path: &str) -> bool {
-        self.ask_filer("HEAD", path, &[])
-    }
-
-    fn ask_filer(&self, method: &str, path: &str, body: &[u8]) -> bool {
+    pub fn put(&self, path: &str, body: &[u8]) -> bool {
         let head = format!(
-            "{method} /buckets/kernels/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n",
+            "PUT /buckets/kernels/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n",
             body.len()
         );
         let mut response = String::new();
