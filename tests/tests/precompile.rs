@@ -80,10 +80,8 @@ fn a_builder_unlike_the_target_gives_the_same_interface() {
     let cases: [&[(&str, &std::ffi::OsStr)]; 6] = [
         &[("OPENCL_DYLIB_PATH", library.as_ref())],
         &[("OCL_ICD_VENDORS", home.as_ref())],
-        &[
-            ("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/mesa.icd".as_ref()),
-            ("LP_CL", "0".as_ref()),
-        ],
+        // Without `LP_CL`, this is a platform with no device.
+        &[("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/mesa.icd".as_ref())],
         &[
             ("DOCS_RS", "1".as_ref()),
             ("OCLBUILD_PRECOMPILE", "require".as_ref()),
@@ -101,6 +99,7 @@ fn a_builder_unlike_the_target_gives_the_same_interface() {
         Run::of(
             script
                 .envs(variables.iter().copied())
+                .env_remove("LP_CL")
                 .env("OCLBUILD_CACHE_DIR", "off"),
         )
         .succeeds();

@@ -90,7 +90,7 @@ fn locked_and_never_builds_are_byte_identical() {
             executable == build(&second, &there, mode),
             "two `{mode}` builds differ"
         );
-        assert_eq!(contains(&executable, "PoCL"), mode == "locked");
+        assert_eq!(contains(&executable, "pthread-"), mode == "locked");
         // Panic messages name vendored files, which is why the build needs its flag.
         assert!(contains(&executable, "./vendor/"));
         // Both builds had the same packs, so a path inside those would not have shown above.
