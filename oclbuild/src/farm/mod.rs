@@ -2,13 +2,13 @@
 //! lock, so each runs in processes of its own and none ever runs in this one.
 
 mod drivers;
+mod pool;
 mod process;
 mod worker;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -24,7 +24,8 @@ use tempfile::TempDir;
 use self::drivers::Driver;
 pub use self::drivers::libraries;
 pub(crate) use self::drivers::{LOADER_VARIABLES, registration_paths};
-use self::process::{Lost, Setup, Worker};
+use self::pool::{Pool, Turn};
+use self::process::{Lost, Setup};
 use self::worker::{Order, Reply};
 use crate::jobs::Jobs;
 
@@ -59,6 +60,10 @@ impl Found {
             Driver::Library(library) => Some(library),
             Driver::All => None,
         }
+    }
+
+    fn vendor(&self) -> Vendor {
+        Vendor::of(&self.listing.identity.platform_name)
     }
 }
 
@@ -109,9 +114,7 @@ pub struct Farm {
     jobs: Jobs,
     cache: Option<Cache>,
     timeout: Duration,
-    /// Oldest first.
-    idle: Mutex<Vec<Worker>>,
-    scratch: TempDir,
+    pool: Pool,
 }
 
 #[derive(Default)]
@@ -129,40 +132,11 @@ impl Farm {
         scratch: Option<&Path>,
     ) -> Result<Self> {
         Ok(Self {
+            pool: Pool::new(jobs.most() + 2, scratch_folder(scratch)?),
             jobs,
             cache,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
-            idle: Mutex::default(),
-            scratch: scratch_folder(scratch)?,
         })
-    }
-
-    fn ask(
-        &self,
-        setup: Setup,
-        order: &Order,
-        text: &[u8],
-        limit: Duration,
-    ) -> Result<(Reply, Vec<u8>), Lost> {
-        let idle = || self.idle.lock().expect("nothing panics under this lock");
-        let mut workers = idle();
-        let reusable = workers
-            .iter()
-            .position(|it| it.setup == setup)
-            .map(|at| workers.remove(at));
-        drop(workers);
-        let mut worker = match reusable {
-            Some(worker) => worker,
-            None => Worker::start(setup, self.scratch.path())?,
-        };
-        let answer = worker.ask(order, text, limit)?;
-        let mut workers = idle();
-        workers.push(worker);
-        // Each holds a context, and on a GPU hundreds of megabytes with it.
-        let surplus = (workers.len() > self.jobs.most() + 2).then(|| workers.remove(0));
-        drop(workers);
-        drop(surplus);
-        Ok(answer)
     }
 
     /// Every device of every registered driver, and what went wrong with the other drivers.
@@ -179,7 +153,8 @@ impl Farm {
                 driver: driver.clone(),
                 specialisations: String::new(),
             };
-            self.ask(setup, &Order::List, &[], self.timeout.min(LISTING_TIMEOUT))
+            let limit = self.timeout.min(LISTING_TIMEOUT);
+            self.pool.ask(setup, None, &Order::List, &[], limit)
         };
         // Listing mostly waits, so it takes no job tokens.
         let answers = Jobs::new(Some(drivers.len())).map(&drivers, list);
@@ -238,8 +213,14 @@ impl Farm {
         // Device by device, so that workers are reused; the longest first, so that none ends late.
         tasks.sort_by_cached_key(|(_, record, device)| (*device, Reverse(record.weight())));
         let health: Vec<Health> = request.devices.iter().map(|_| Health::default()).collect();
+        let begun = AtomicUsize::new(0);
         let results = self.jobs.map(&tasks, |&(name, record, index)| {
+            let rank = begun.fetch_add(1, Ordering::Relaxed);
             let device = &request.devices[index];
+            let turn = device.vendor().opens_contexts_in_turn().then_some(Turn {
+                rank,
+                device: device.digest,
+            });
             let options = record.recipe.options_for(&[&device.listing.identity]);
             let key = record.recipe.key(&options, &device.digest);
             let cache = self.cache.as_ref().filter(|_| !request.keep_intermediate);
@@ -249,18 +230,23 @@ impl Farm {
                     .ok()
                     .filter(|it| it.about.grade == Grade::Shippable)
             };
-            let (outcome, reused) =
-                if let Some(lacking) = record.recipe.unmet(&device.listing.identity) {
-                    (Outcome::Skipped(lacking.to_owned()), false)
-                } else if let Some(stored) = (request.known)(&key).or_else(cached) {
-                    (Outcome::Built(stored), true)
-                } else {
-                    let outcome = self.build(request, record, device, options, &health[index])?;
-                    if let (Outcome::Built(stored), Some(cache)) = (&outcome, cache) {
-                        cache.put(Class::Binary, &key, &stored.to_bytes());
-                    }
-                    (outcome, false)
-                };
+            let (outcome, reused) = if let Some(lacking) =
+                record.recipe.unmet(&device.listing.identity)
+            {
+                (Outcome::Skipped(lacking.to_owned()), false)
+            } else if let Some(stored) = (request.known)(&key).or_else(cached) {
+                (Outcome::Built(stored), true)
+            } else {
+                let outcome = self.build(request, record, device, turn, options, &health[index])?;
+                // Contexts close in turn as well, which can overlap the last compiles.
+                if turn.is_some() && begun.load(Ordering::Relaxed) == tasks.len() {
+                    self.pool.dismiss();
+                }
+                if let (Outcome::Built(stored), Some(cache)) = (&outcome, cache) {
+                    cache.put(Class::Binary, &key, &stored.to_bytes());
+                }
+                (outcome, false)
+            };
             let compiled = Compiled {
                 program: name.to_owned(),
                 device: index,
@@ -281,6 +267,7 @@ impl Farm {
         request: &Request,
         record: &ProgramRecord,
         device: &Found,
+        turn: Option<Turn>,
         options: String,
         health: &Health,
     ) -> Result<Outcome> {
@@ -290,12 +277,12 @@ impl Farm {
                 "not tried, since the driver keeps timing out".to_owned(),
             ));
         }
-        if !is_hashable(device) {
+        if device.vendor().variables_read_files() {
             let cause = "a variable of the driver makes it read a file that cannot be keyed";
             return Ok(Outcome::Failed(cause.to_owned()));
         }
         let identity = &device.listing.identity;
-        let passes = match Vendor::of(&identity.platform_name) {
+        let passes = match device.vendor() {
             Vendor::Pocl => pocl::passes(&record.recipe.work_groups),
             _ => vec![String::new()],
         };
@@ -311,7 +298,7 @@ impl Farm {
                 driver: device.driver.clone(),
                 specialisations,
             };
-            answer = self.ask(setup, &order, &text, self.timeout);
+            answer = self.pool.ask(setup, turn, &order, &text, self.timeout);
             if !matches!(answer, Ok((Reply::Built(_), _))) {
                 break;
             }
@@ -327,7 +314,7 @@ impl Farm {
                 None => Outcome::Rejected(log),
             },
             Ok((Reply::Failed(cause), _)) => Outcome::Failed(cause),
-            Ok((Reply::Devices(..), _)) => {
+            Ok((Reply::Devices(..) | Reply::Opened, _)) => {
                 Outcome::Failed("the worker's answer makes no sense".to_owned())
             }
             Err(lost) => {
@@ -339,8 +326,4 @@ impl Farm {
             }
         })
     }
-}
-
-fn is_hashable(device: &Found) -> bool {
-    !Vendor::of(&device.listing.identity.platform_name).variables_read_files()
 }

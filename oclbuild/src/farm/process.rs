@@ -56,8 +56,9 @@ const ERRORS: &str = "errors";
 
 pub(super) struct Worker {
     pub setup: Setup,
+    pub has_context: bool,
     child: Child,
-    is_reaped: bool,
+    is_killed: bool,
     answers: Receiver<()>,
     folder: TempDir,
 }
@@ -108,8 +109,9 @@ impl Worker {
         });
         Ok(Self {
             setup,
+            has_context: false,
             child,
-            is_reaped: false,
+            is_killed: false,
             answers,
             folder,
         })
@@ -146,8 +148,8 @@ impl Worker {
     }
 
     /// Kills rather than asks: drivers can hang on their way out, too.
-    fn end(&mut self) -> io::Result<std::process::ExitStatus> {
-        if !std::mem::replace(&mut self.is_reaped, true) {
+    pub fn kill(&mut self) {
+        if !std::mem::replace(&mut self.is_killed, true) {
             // SAFETY: the child is not yet reaped, so the id still names the group that we made.
             #[cfg(unix)]
             unsafe {
@@ -155,6 +157,10 @@ impl Worker {
             };
             let _ = self.child.kill();
         }
+    }
+
+    fn end(&mut self) -> io::Result<std::process::ExitStatus> {
+        self.kill();
         self.child.wait()
     }
 }

@@ -23,6 +23,8 @@ pub(super) const DONE: &str = "oclbuild: replied";
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
     List,
+    /// Makes this device's context now, rather than at its first program.
+    Open(Digest),
     /// The program's text follows.
     Compile {
         device: Digest,
@@ -34,6 +36,7 @@ pub(super) enum Order {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
     Devices(Vec<Listing>, Vec<String>),
+    Opened,
     /// The packed binary follows.
     Built(About),
     Rejected(String),
@@ -105,6 +108,11 @@ fn serve() -> Result<()> {
                 let errors = errors.iter().map(ToString::to_string).collect();
                 (Reply::Devices(listings, errors), Vec::new())
             }
+            (Order::Open(device), _) => {
+                // The first program meets a failure again, and reports it.
+                let _ = session.open(device);
+                (Reply::Opened, Vec::new())
+            }
             (
                 Order::Compile {
                     device,
@@ -128,6 +136,15 @@ struct Session {
 }
 
 impl Session {
+    fn open(&mut self, digest: Digest) -> Result<(&(Device, Listing), &Context)> {
+        let found = self.devices.get(&digest).context("the device is gone")?;
+        let context = match self.contexts.entry(digest) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Context::new(found.0)?),
+        };
+        Ok((found, context))
+    }
+
     fn compile(
         &mut self,
         digest: Digest,
@@ -135,11 +152,7 @@ impl Session {
         options: &str,
         keep_intermediate: bool,
     ) -> Result<(Reply, Vec<u8>)> {
-        let (device, listing) = self.devices.get(&digest).context("the device is gone")?;
-        let context = match self.contexts.entry(digest) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Context::new(*device)?),
-        };
+        let ((device, listing), context) = self.open(digest)?;
         let finished = binary::finish(&binary::Order {
             device: *device,
             context,

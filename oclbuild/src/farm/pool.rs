@@ -1,0 +1,126 @@
+//! Keeps workers for reuse, and decides when to start another.
+
+use std::collections::BTreeSet;
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use oclbuild_core::key::Digest;
+use tempfile::TempDir;
+
+use super::process::{Lost, Setup, Worker};
+use super::worker::{Order, Reply};
+
+/// Nobody waits longer than this for a turn, so a start that hangs holds up no other.
+const PATIENCE: Duration = Duration::from_secs(10);
+const NO_PANIC: &str = "nothing panics under this lock";
+
+/// A place in line, for a driver that opens one context at a time. Workers that start together
+/// there are all ready late. One after another, the first is at work while the second starts, and
+/// short jobs are done before many have.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    /// The lowest goes first.
+    pub rank: usize,
+    pub device: Digest,
+}
+
+#[derive(Default)]
+struct State {
+    /// Oldest first.
+    idle: Vec<Worker>,
+    waiting: BTreeSet<usize>,
+    starting: usize,
+}
+
+pub(super) struct Pool {
+    most_idle: usize,
+    state: Mutex<State>,
+    changed: Condvar,
+    // Last, so that the workers end before their folders go.
+    scratch: TempDir,
+}
+
+impl Pool {
+    pub fn new(most_idle: usize, scratch: TempDir) -> Self {
+        Self {
+            most_idle,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            scratch,
+        }
+    }
+
+    /// The state, for a change of which those in line are then told.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let state = self.state.lock().expect(NO_PANIC);
+        self.changed.notify_all();
+        state
+    }
+
+    fn take(&self, setup: Setup, turn: Option<Turn>, limit: Duration) -> Result<Worker, Lost> {
+        let reusable = |state: &State| state.idle.iter().position(|it| it.setup == setup);
+        let mut state = self.state();
+        if let Some(Turn { rank, .. }) = turn {
+            state.waiting.insert(rank);
+            let must_wait = |it: &mut State| {
+                it.waiting.first() != Some(&rank) || it.starting > 0 && reusable(it).is_none()
+            };
+            let waited = self.changed.wait_timeout_while(state, PATIENCE, must_wait);
+            state = waited.expect(NO_PANIC).0;
+            state.waiting.remove(&rank);
+            self.changed.notify_all();
+        }
+        let reused = reusable(&state).map(|at| state.idle.remove(at));
+        let is_ready = |it: &Worker| it.has_context;
+        let unopened = turn.filter(|_| !reused.as_ref().is_some_and(is_ready));
+        state.starting += usize::from(unopened.is_some());
+        drop(state);
+        let worker = reused.map_or_else(|| Worker::start(setup, self.scratch.path()), Ok);
+        let Some(Turn { device, .. }) = unopened else {
+            return Ok(worker?);
+        };
+        let opened = worker.map_err(Lost::from).and_then(|mut worker| {
+            worker.has_context = true;
+            worker.ask(&Order::Open(device), &[], limit).map(|_| worker)
+        });
+        self.state().starting -= 1;
+        opened
+    }
+
+    /// Has a worker with `setup` carry out `order`, as [`Worker::ask`] does.
+    pub fn ask(
+        &self,
+        setup: Setup,
+        turn: Option<Turn>,
+        order: &Order,
+        text: &[u8],
+        limit: Duration,
+    ) -> Result<(Reply, Vec<u8>), Lost> {
+        let mut worker = self.take(setup, turn, limit)?;
+        let answer = worker.ask(order, text, limit)?;
+        let mut state = self.state();
+        state.idle.push(worker);
+        // Each holds a context, and on a GPU hundreds of megabytes with it.
+        let surplus = (state.idle.len() > self.most_idle).then(|| state.idle.remove(0));
+        drop(state);
+        drop(surplus);
+        Ok(answer)
+    }
+
+    /// Ends the idle workers, unless someone is in line for one.
+    pub fn dismiss(&self) {
+        let mut state = self.state();
+        if state.waiting.is_empty() {
+            let mut idle = std::mem::take(&mut state.idle);
+            drop(state);
+            // All at once, since each takes its time to die.
+            idle.iter_mut().for_each(Worker::kill);
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}
