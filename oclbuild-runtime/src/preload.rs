@@ -10,8 +10,9 @@ use crate::{Error, Library, Result, lock};
 
 /// More threads than this only queue for the driver's locks.
 const MAX_THREADS: usize = 8;
-/// Programs that wait unpacked for the driver.
-const READ_AHEAD: usize = 4;
+/// Programs that wait unpacked for the driver. When all places are full, each load has to wake the
+/// thread that unpacks.
+const READ_AHEAD: usize = 64;
 
 impl Library {
     /// Loads every embedded program now, as fast as the driver allows. Programs whose `requires`
@@ -23,8 +24,8 @@ impl Library {
             .filter(|name| self.loaded(name).is_none());
         let names: Vec<_> = names.collect();
         let failure = Mutex::new(None);
-        let note = |result: Result<_>| match result {
-            Ok(_) | Err(Error::Unsupported { .. }) => {}
+        let note = |result: Result<()>| match result {
+            Ok(()) | Err(Error::Unsupported { .. }) => {}
             Err(error) => drop(lock(&failure).get_or_insert(error)),
         };
         // After a crash, one at a time: only the program at fault must take the blame.
@@ -33,7 +34,14 @@ impl Library {
                 .notes()
                 .is_none_or(|notes| !notes.has_suspects())
         };
-        let (vendor, load) = (self.loader.vendor, |job| note(self.load(job, None)));
+        // Intel's driver leaves a third of its work to a program's first kernel.
+        let load = |job| {
+            note(self.load(job, None).and_then(|program| {
+                let first = program.kernel_names().next();
+                first.map(|it| program.kernel(it)).transpose().map(drop)
+            }));
+        };
+        let vendor = self.loader.vendor;
         if names.len() > 1 && vendor.loads_in_parallel() && is_safe() {
             let jobs = names.iter().map(|name| self.embedded_job(name));
             side_by_side(jobs.collect::<Result<_>>()?, load);
@@ -50,7 +58,9 @@ impl Library {
                     Ok((offers, job)) if offers.need_source() && vendor.compiles_in_parallel() => {
                         to_compile.push(job);
                     }
-                    _ => note(prepared.and_then(|(offers, job)| self.load(job, Some(offers)))),
+                    _ => note(
+                        prepared.and_then(|(offers, job)| self.load(job, Some(offers)).map(drop)),
+                    ),
                 },
             );
             side_by_side(to_compile, load);

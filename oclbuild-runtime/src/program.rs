@@ -1,7 +1,7 @@
 //! A loaded program.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use opencl3::kernel::Kernel;
 
@@ -16,7 +16,8 @@ pub struct Program(Arc<Shared>);
 
 struct Shared {
     job: Job,
-    kernel_names: Vec<String>,
+    /// Asked of the driver at first need, under the lock of `state`.
+    kernel_names: OnceLock<Vec<String>>,
     state: Mutex<State>,
     // Last, so that the context outlives the program.
     loader: Arc<Loader>,
@@ -37,7 +38,7 @@ impl Program {
         log::debug!("loaded the program `{}`: {}", job.name, built.origin);
         Ok(Self(Arc::new(Shared {
             job,
-            kernel_names: built.program.kernel_names(),
+            kernel_names: OnceLock::new(),
             state: Mutex::new(State {
                 built,
                 refusals,
@@ -63,23 +64,19 @@ impl Program {
 
     /// The names of the kernels that it has on this device, sorted.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.0.kernel_names.iter().map(String::as_str)
+        self.names_in(&lock(&self.0.state).built)
+    }
+
+    fn names_in<'a>(&'a self, built: &Built) -> impl Iterator<Item = &'a str> + use<'a> {
+        let names = (self.0.kernel_names).get_or_init(|| built.program.kernel_names());
+        names.iter().map(String::as_str)
     }
 
     /// A fresh kernel. Its arguments are its own, so each thread should take one for itself.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let Shared {
-            job,
-            kernel_names,
-            loader,
-            state,
+            job, loader, state, ..
         } = &*self.0;
-        if kernel_names
-            .binary_search_by(|it| it.as_str().cmp(name))
-            .is_err()
-        {
-            return Err(self.no_kernel(name));
-        }
         let state = &mut *lock(state);
         let known_refusals = state.refusals.len();
         loop {
@@ -95,6 +92,9 @@ impl Program {
                     state.is_proven = true;
                     return Ok(Kernel::new(kernel));
                 }
+                Err(_) if self.names_in(&state.built).all(|it| it != name) => {
+                    return Err(self.no_kernel(name, &state.built));
+                }
                 Err(error) if ids.is_empty() => return Err(error.into()),
                 Err(error) => {
                     state.refusals.extend(ids.iter().map(|id| (*id, error)));
@@ -105,7 +105,7 @@ impl Program {
         }
     }
 
-    fn no_kernel(&self, name: &str) -> Error {
+    fn no_kernel(&self, name: &str, built: &Built) -> Error {
         if self.0.job.record.kernels.contains_key(name) {
             return Error::KernelNotOnDevice {
                 name: name.to_owned(),
@@ -115,7 +115,7 @@ impl Program {
         }
         Error::UnknownKernel {
             name: name.to_owned(),
-            nearest: nearest(name, self.kernel_names()),
+            nearest: nearest(name, self.names_in(built)),
         }
     }
 

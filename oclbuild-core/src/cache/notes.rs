@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -43,9 +43,12 @@ struct State {
 impl State {
     fn set_slot(&mut self, slot: usize, id: Digest) {
         self.slots[slot] = id;
-        if let Some(file) = &mut self.own_file {
-            let start = SeekFrom::Start((slot * id.0.len()) as u64);
-            let _ = file.seek(start).and_then(|_| file.write_all(&id.0));
+        if let Some(file) = &self.own_file {
+            let start = (slot * id.0.len()) as u64;
+            #[cfg(unix)]
+            let _ = std::os::unix::fs::FileExt::write_at(file, &id.0, start);
+            #[cfg(windows)]
+            let _ = std::os::windows::fs::FileExt::seek_write(file, &id.0, start);
         }
     }
 }
