@@ -22,3 +22,9 @@ pub mod vendor;
 
 /// The variable that turns a build script or the command line tool into a worker process.
 pub const WORKER_VARIABLE: &str = "OCLBUILD_INTERNAL_WORKER";
+
+/// The value of an environment variable, unless it is unset or empty.
+pub fn variable(name: &str) -> Option<std::path::PathBuf> {
+    let value = std::env::var_os(name).filter(|it| !it.is_empty());
+    value.map(Into::into)
+}

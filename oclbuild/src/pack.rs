@@ -20,6 +20,8 @@ use oclbuild_core::codec::{self, FormatError};
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
 
+use crate::plan::is_hidden;
+
 const FORMAT: Format = Format {
     magic: *b"\x89oclbuild:pack\r\n",
     version: 1,
@@ -57,10 +59,7 @@ impl Pack {
     /// The packs in `folder`, sorted.
     pub fn files_in(folder: &Path) -> Vec<PathBuf> {
         let is_pack = |path: &PathBuf| {
-            let is_hidden = path
-                .file_name()
-                .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-            !is_hidden
+            !is_hidden(path)
                 && path
                     .extension()
                     .is_some_and(|it| it.eq_ignore_ascii_case(Self::ENDING))

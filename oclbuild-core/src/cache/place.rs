@@ -1,10 +1,10 @@
 //! Where the cache is, how large it may grow, and whether it can be trusted.
 
-use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files;
+use crate::variable;
 
 const STORE: &str = "oclbuild-store";
 const DEFAULT_SIZE: u64 = 2 << 30;
@@ -61,12 +61,6 @@ pub fn parse_size(text: &str) -> Option<u64> {
     let power = ["", "K", "M", "G", "T"].iter().position(|it| *it == unit)?;
     let number = number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0)?;
     Some((number * 1024_f64.powi(power as i32)) as u64)
-}
-
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name)
-        .filter(|it| !it.is_empty())
-        .map(PathBuf::from)
 }
 
 fn default_folder() -> Option<PathBuf> {

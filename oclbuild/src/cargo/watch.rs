@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::plan::Plan;
+use crate::plan::{Plan, is_hidden};
 
 pub(super) struct Watch {
     root: PathBuf,
@@ -57,10 +57,6 @@ impl Watch {
                     .flatten()
                     .flatten()
                     .map(|it| it.path());
-                let is_hidden = |path: &Path| {
-                    path.file_name()
-                        .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
-                };
                 self.paths(
                     below.filter(|it| it.is_dir() && !is_hidden(it) && !plan.disk.holds_output(it)),
                 );

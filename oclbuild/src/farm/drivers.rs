@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
+use oclbuild_core::variable;
+
 /// The variables that tell a loader which drivers to load.
 pub(crate) const LOADER_VARIABLES: [&str; 5] = [
     "OCL_ICD_VENDORS",
@@ -28,12 +30,6 @@ impl fmt::Display for Driver {
             Self::Library(library) => write!(f, "the driver {library}"),
         }
     }
-}
-
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name)
-        .filter(|it| !it.is_empty())
-        .map(PathBuf::from)
 }
 
 fn is_registration(path: &Path) -> bool {

@@ -9,7 +9,7 @@ use oclbuild_core::source::names;
 use oclbuild_core::source::scan::is_identifier;
 use walkdir::{DirEntry, WalkDir};
 
-use super::disk::{Disk, slashed};
+use super::disk::{Disk, is_hidden, slashed};
 use super::flags::Checked;
 use crate::settings::{BadSetting, Given, ProgramSettings, Settings};
 
@@ -139,11 +139,6 @@ fn walk(folder: &str, excluded: &[Pattern], disk: &Disk) -> Result<Vec<String>, 
     let options = MatchOptions {
         require_literal_separator: true,
         ..MatchOptions::new()
-    };
-    // Editors and file managers leave hidden files such as `.#a.cl` and `._a.cl` around.
-    let is_hidden = |path: &Path| {
-        path.file_name()
-            .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
     };
     let is_source = |path: &Path| {
         let ending = path.extension().unwrap_or_default();

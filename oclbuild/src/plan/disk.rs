@@ -129,3 +129,9 @@ pub(super) fn slashed(path: &Path) -> Result<String, String> {
         .ok_or_else(|| format!("the name {path:?} is not UTF-8"))?;
     Ok(text.replace(std::path::MAIN_SEPARATOR, "/"))
 }
+
+/// Editors and file managers leave hidden files such as `.#a.cl` and `._a.cl` around.
+pub(crate) fn is_hidden(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+}

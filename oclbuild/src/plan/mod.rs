@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use self::analyse::{Analysis, Failure};
 use self::discover::{Candidate, Layout};
-pub(crate) use self::disk::Disk;
+pub(crate) use self::disk::{Disk, is_hidden};
 use self::preprocess::Preprocessor;
 use crate::diagnostics::{self, Report};
 use crate::jobs::Jobs;
