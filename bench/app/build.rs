@@ -1,0 +1,5 @@
+//! Each set brings its own `oclbuild.toml` and `kernels`.
+
+fn main() -> oclbuild::Result<()> {
+    oclbuild::compile("kernels")
+}

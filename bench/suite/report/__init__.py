@@ -1,0 +1,1 @@
+"""Turns the result files into the tables and the chart of docs/benchmarks.md."""

@@ -1,0 +1,135 @@
+"""The tables of times. Each function gives one part of the page."""
+
+from collections.abc import Iterator
+
+from ..commands import COMMANDS
+from ..contenders import CONTENDERS, SCENARIOS
+from ..sets import SETS, THOROUGH
+from ..trace import CALLS
+from .figures import MISSING, Figure, Figures, divide, duration, number, table, times
+
+_STAGES = ("ready", "result", "process_ready", "process_result")
+
+
+def _mebibytes(figure: Figure | None, unit: int) -> str:
+    return f"{number(figure.median * unit / 2**20)} MiB" if figure else MISSING
+
+
+def machines(columns: list[Figures]) -> str:
+    def row(figures: Figures) -> list[str]:
+        setting, runs = figures.results.setting, figures.results.runs
+        host = f"{runs[max(runs)]['processor']}, {setting['cores']} cores"
+        return [figures.label, setting["device"], setting["driver"], host, max(runs)[:10]]
+
+    runs = columns[0].results.runs
+    tools = (f"{name} {it}" for name, it in runs[max(runs)].items() if name != "processor")
+    listing = table(["", "Device", "Driver", "Host", "Date"], map(row, columns), 4)
+    return f"{listing}\n\nWith {', '.join(tools)}."
+
+
+def darktable(columns: list[Figures]) -> str:
+    def rows(figures: Figures) -> Iterator[list[str]]:
+        for scenario in ("first", "later", "warming", "warmed"):
+            for name, contender in CONTENDERS.items():
+                cells = [figures.time(f"darktable/{scenario}/{name}", it) for it in _STAGES]
+                yield [SCENARIOS[scenario].label, contender.label, *cells]
+
+    head = ["Start", "", "Kernels", "Result", "Process: kernels", "Process: result"]
+    return "\n\n".join(
+        f"<details><summary>{it.label}</summary>\n\n{table(head, rows(it), 2)}\n\n</details>"
+        for it in columns
+    )
+
+
+def sets(columns: list[Figures]) -> str:
+    def row(figures: Figures, name: str, scenario: str) -> list[str]:
+        case = f"{name}/{scenario}"
+        ours, peer = figures.get(f"{case}/preload|kernel"), figures.get(f"{case}/peers")
+        ours = ours or figures.get(f"{case}/each")
+        return [
+            *(figures.label, name, SCENARIOS[scenario].label),
+            str(ours or MISSING),
+            figures.time(f"{case}/floor|floor-threads"),
+            f"{peer} ({CONTENDERS[peer.contender].label})" if peer else MISSING,
+            times(divide(peer, ours)),
+        ]
+
+    scenarios = ("first", "later", "one-first", "one-later")
+    rows = (row(it, name, scenario) for it in columns for name in SETS for scenario in scenarios)
+    return table(["", "Set", "Start", "oclbuild", "Floor", "Best peer", "Peer ÷ ours"], rows, 3)
+
+
+def profile(columns: list[Figures]) -> str:
+    def rows(figures: Figures) -> Iterator[list[str]]:
+        for scenario in ("profile-first", "profile-later"):
+            for way in ("preload", "each"):
+                case = f"darktable/{scenario}/{way}"
+                parts = (figures.get(case, it) for it in ("ready", *CALLS, "own"))
+                cells = [duration(it.median) if it else MISSING for it in parts]
+                yield [figures.label, SCENARIOS[scenario].label, CONTENDERS[way].label, *cells]
+
+    head = ["", "Start", "", "All", *(f"`{it}`" for it in CALLS), "Ours"]
+    return table(head, (row for it in columns for row in rows(it)), 3)
+
+
+def memory(columns: list[Figures]) -> str:
+    cases = {
+        "1 program of 10": "generated-10/one-first/kernel",
+        "1 program of 1,000": "generated-1000/one-first/kernel",
+        "All 1,000": "generated-1000/first/preload",
+    }
+    rows = (
+        [label, *(_mebibytes(it.get(case, "kib"), 1024) for it in columns)]
+        for label, case in cases.items()
+    )
+    return table(["Resident memory gained", *(it.label for it in columns)], rows)
+
+
+def builds(columns: list[Figures]) -> str:
+    def row(figures: Figures, name: str) -> list[str]:
+        first = f"{name}/build/release"
+        cases = (first, f"{name}/build/serial", f"{name}/rebuild/release", f"{name}/edit/release")
+        return [
+            *(figures.label, name),
+            *(figures.time(it, "process") for it in (*cases, f"{name}/rebuild/debug")),
+            _mebibytes(figures.get(first, "bundle_bytes"), 1),
+        ]
+
+    head = ["", "Set", "First", "One after another", "Rebuild", "Edit", "Rebuild, debug", "Bundle"]
+    return table(head, (row(it, name) for it in columns for name in SETS), 2)
+
+
+def commands(columns: list[Figures]) -> str:
+    pairs = [(it, name) for it in columns for name in THOROUGH]
+    cases = {f"`{it.replace('-', ' ')}`": f"command/{it}" for it in COMMANDS}
+    cases["`pack --jobs 1`, empty cache"] = "pack/one-worker"
+    cases["`pack`, empty cache"] = "pack/all-workers"
+    rows = (
+        [label, *(it.time(f"{name}/{case}", "process") for it, name in pairs)]
+        for label, case in cases.items()
+    )
+    return table(["", *(f"{it.label}, {name}" for it, name in pairs)], rows)
+
+
+def cargo(figures: Figures) -> str:
+    def count(metric: str) -> str:
+        found = figures.get("tiny/tree/runtime", metric)
+        return f"{found.median:.0f}" if found else MISSING
+
+    rows = [
+        [
+            f"Clean {it} build of a minimal crate",
+            figures.time(f"tiny/clean-{it}/minimal", "process"),
+        ]
+        for it in ("debug", "release")
+    ]
+    rows += [
+        [
+            f"Debug compile of a crate {it} the darktable set's bindings",
+            figures.time("darktable/bindings/debug", it),
+        ]
+        for it in ("with", "without")
+    ]
+    rows += [["Other crates that the runtime links", count("linked")]]
+    rows += [["The same, with macros and build dependencies", count("built")]]
+    return table(["", figures.label], rows)
