@@ -8,10 +8,9 @@ use oclbuild_core::binary::Stored;
 use oclbuild_core::bundle::Bundle;
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
-use oclbuild_core::selector::Selector;
 
 use crate::diagnostics::Report;
-use crate::farm::{Compiled, Farm, Outcome, Request};
+use crate::farm::{Compiled, Farm, Found, Outcome, Request};
 use crate::pack::Pack;
 use crate::plan::Plan;
 use crate::settings::Precompile;
@@ -154,9 +153,9 @@ impl<'a> Embedder<'a> {
         Ok(())
     }
 
-    /// Compiles for the devices of this machine what the packs lack.
-    pub fn add_devices(&mut self, farm: &Farm, selector: &Selector) -> Result<()> {
-        let (devices, problems) = farm.select(selector);
+    /// Compiles what the packs lack, for the devices that [`Farm::select`] has found.
+    pub fn add_devices(&mut self, farm: &Farm, found: (Vec<Found>, Vec<String>)) -> Result<()> {
+        let (devices, problems) = found;
         for problem in problems {
             self.report.add_message(self.is_strict(), &problem);
         }

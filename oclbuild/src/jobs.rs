@@ -42,19 +42,14 @@ impl Jobs {
 
     /// The result of `work` on each of `items`, which are started in order.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let results = Mutex::new(Vec::with_capacity(items.len()));
+        const NO_PANIC: &str = "nothing panics under this lock";
+        let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
         self.for_each_index(items.len(), &|index| {
             let result = work(&items[index]);
-            results
-                .lock()
-                .expect("nothing panics under this lock")
-                .push((index, result));
+            *results[index].lock().expect(NO_PANIC) = Some(result);
         });
-        let mut results = results
-            .into_inner()
-            .expect("nothing panics under this lock");
-        results.sort_unstable_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
+        let take = |slot: Mutex<_>| slot.into_inner().expect(NO_PANIC);
+        results.into_iter().filter_map(take).collect()
     }
 
     fn for_each_index(&self, count: usize, work: &(dyn Fn(usize) + Sync)) {

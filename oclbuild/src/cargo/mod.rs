@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use oclbuild_core::bundle::Bundle;
@@ -56,7 +57,21 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         opened => opened.and_then(Result::ok),
     };
 
-    let mut plan = project.survey(&jobs, cache.as_ref())?;
+    let mut machine = None;
+    if mode == Precompile::Require || mode == Precompile::Auto && !is_cross_build() {
+        let (selector, timeout) = driver_choices(&mut watch)?;
+        let timeout = timeout.or(settings.timeout);
+        let farm = Farm::new(jobs.clone(), cache.clone(), timeout, Some(&out_dir))?;
+        machine = Some((farm, selector));
+    }
+    // A GPU's driver takes as long to start as the sources take to read.
+    let mut selection = None;
+    let mut plan = thread::scope(|scope| {
+        if let Some((farm, selector)) = &machine {
+            scope.spawn(|| selection = Some((&*farm, farm.select(selector))));
+        }
+        project.survey(&jobs, cache.as_ref())
+    })?;
     watch.plan(&plan);
     if plan.draft.files.is_empty() && !plan.report.has_errors() {
         warn("found no .cl file");
@@ -69,27 +84,8 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         let mut embedder = Embedder::new(&mut plan, Bundle::open(&sources)?, policy);
         watch.paths([Pack::FOLDER.into()]);
         embedder.add_packs(&root.join(Pack::FOLDER))?;
-        if has_programs
-            && (mode == Precompile::Require || mode == Precompile::Auto && !is_cross_build())
-        {
-            watch.variables(
-                farm::LOADER_VARIABLES
-                    .into_iter()
-                    .chain(Vendor::all_variables()),
-            );
-            watch.paths(farm::registration_paths());
-            let selector = Selector::parse(&watch.variable(selector::VARIABLE).unwrap_or_default());
-            let timeout = watch.variable("OCLBUILD_TIMEOUT").map(|text| {
-                let limit = config::time_limit(text.parse().unwrap_or(0.0));
-                limit.map_err(|cause| anyhow!("OCLBUILD_TIMEOUT is {text:?}, but {cause}"))
-            });
-            let farm = Farm::new(
-                jobs,
-                cache,
-                timeout.transpose()?.or(settings.timeout),
-                Some(&out_dir),
-            )?;
-            embedder.add_devices(&farm, &selector)?;
+        if let Some((farm, selection)) = selection.filter(|_| has_programs) {
+            embedder.add_devices(farm, selection)?;
         }
         warn(&embedder.finish()?);
     }
@@ -99,6 +95,19 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         settings.reload == Some(true) && env::var("PROFILE").is_ok_and(|it| it == "debug");
     output.write(&plan, reloads.then_some(&bare))?;
     watch.emit(&output.path("watch"))
+}
+
+/// The devices and the time limit that variables ask for. Also watches what drivers depend on.
+fn driver_choices(watch: &mut Watch) -> Result<(Selector, Option<Duration>)> {
+    let loader = farm::LOADER_VARIABLES.into_iter();
+    watch.variables(loader.chain(Vendor::all_variables()));
+    watch.paths(farm::registration_paths());
+    let selector = Selector::parse(&watch.variable(selector::VARIABLE).unwrap_or_default());
+    let timeout = watch.variable("OCLBUILD_TIMEOUT").map(|text| {
+        let limit = config::time_limit(text.parse().unwrap_or(0.0));
+        limit.map_err(|cause| anyhow!("OCLBUILD_TIMEOUT is {text:?}, but {cause}"))
+    });
+    Ok((selector, timeout.transpose()?))
 }
 
 /// The stem of a bundle's files, which no earlier bundle of this build script has.
