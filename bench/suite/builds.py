@@ -55,19 +55,19 @@ class Builds:
     def _script(self, crate: Path, home: Path, profile: str, jobs: int = CORES) -> Sample:
         """Runs the build script with an empty `OUT_DIR`, as after `cargo clean`."""
         before = _binaries(home)
-        with self._rig.scratch() as out:
-            variables = {
-                "CARGO_MANIFEST_DIR": str(crate),
-                "CARGO_PKG_NAME": "app",
-                "OUT_DIR": str(out),
-                "PROFILE": profile,
-                "NUM_JOBS": str(jobs),
-                "OCLBUILD_PRECOMPILE": "require",
-            }
-            script = self._rig.kit.tool(f"script-{profile}")
-            finished = self._rig.run([script], home, variables, self._set.is_generated)
-            bundle = out / "oclbuild/kernels.bundle"
-            sizes = {} if before else Contents(self._rig, self._set, bundle).sizes
+        out = self._rig.folder()
+        variables = {
+            "CARGO_MANIFEST_DIR": str(crate),
+            "CARGO_PKG_NAME": "app",
+            "OUT_DIR": str(out),
+            "PROFILE": profile,
+            "NUM_JOBS": str(jobs),
+            "OCLBUILD_PRECOMPILE": "require",
+        }
+        script = self._rig.kit.tool(f"script-{profile}")
+        finished = self._rig.run([script], home, variables, self._set.is_generated)
+        bundle = out / "oclbuild/kernels.bundle"
+        sizes = {} if before else Contents(self._rig, self._set, bundle).sizes
         return finished.sample(
             compiled=len(_binaries(home) - before),
             largest_kib=finished.largest_kib,
@@ -86,10 +86,10 @@ class Builds:
         return self._script(self._crate, self.filled_home(), profile)
 
     def _edit(self) -> Sample:
-        with self._rig.scratch(self._crate) as crate:
-            with (crate / f"kernels/{self._set.probe.program}.cl").open("a") as file:
-                file.write(f"\nint edit(void) {{ return {next(self._edits)}; }}\n")
-            return self._script(crate, self.filled_home(), "release")
+        crate = self._rig.folder(self._crate)
+        with (crate / f"kernels/{self._set.probe.program}.cl").open("a") as file:
+            file.write(f"\nint edit(void) {{ return {next(self._edits)}; }}\n")
+        return self._script(crate, self.filled_home(), "release")
 
     def _serial(self) -> Sample:
         """PoCL prepares a work-group size for a whole process, so the probe's gets its own."""
@@ -102,7 +102,7 @@ class Builds:
         for programs, variables in ((probes, rig.driver.specialise), (others, {})):
             if programs:
                 job = contents.job(programs.items(), from_source=False)
-                with rig.scratch() as home:
-                    finished = rig.run([rig.kit.tool("bare"), job, "fetch"], home, variables)
+                home = rig.folder()
+                finished = rig.run([rig.kit.tool("bare"), job, "fetch"], home, variables)
                 total += finished.sample()["process"]
         return {"process": total}

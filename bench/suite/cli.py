@@ -74,6 +74,9 @@ def _parse() -> argparse.Namespace:
 @dataclass
 class _Suite:
     options: argparse.Namespace
+    # Nothing in it is deleted before the end. For minutes after many deletions, ext4 can take twice
+    # as long over the files that PoCL makes.
+    work: Path
     failures: list[str] = field(default_factory=list)
 
     @property
@@ -107,12 +110,11 @@ class _Suite:
 
     def _each_set(self) -> Iterator[tuple[Rig, Rounds, Set]]:
         for driver in self.drivers:
-            with tempfile.TemporaryDirectory(prefix="bench-") as work:
-                rig = Rig(self.kit, driver, Path(work))
-                setting = rig.ask([self.kit.tool("stores"), "device"])
-                print(f"\n{setting['device']}, driver {setting['driver']}", flush=True)
-                rounds = self._rounds(driver.name, setting)
-                yield from ((rig, rounds, it) for it in self.sets)
+            rig = Rig(self.kit, driver, Path(tempfile.mkdtemp(dir=self.work)))
+            setting = rig.ask([self.kit.tool("stores"), "device"])
+            print(f"\n{setting['device']}, driver {setting['driver']}", flush=True)
+            rounds = self._rounds(driver.name, setting)
+            yield from ((rig, rounds, it) for it in self.sets)
 
     def builds(self) -> None:
         for rig, rounds, kernel_set in self._each_set():
@@ -136,15 +138,18 @@ class _Suite:
                 rounds.run([launches.case(rig)])
 
     def cargo(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="bench-") as work:
-            self._rounds(CARGO, {}).run(weight.cases(Path(work)))
+        self._rounds(CARGO, {}).run(weight.cases(self.work))
 
     def report(self) -> None:
         print(f"Wrote {page.write(self.options.results)}")
 
 
 def main() -> None:
-    suite = _Suite(_parse())
+    with tempfile.TemporaryDirectory(prefix="bench-") as work:
+        _run(_Suite(_parse(), Path(work)))
+
+
+def _run(suite: _Suite) -> None:
     phases = suite.options.phases or _PHASES
     # Packs are embedded once `builds` has had its turn to refresh them.
     steps = [

@@ -56,24 +56,25 @@ class Commands:
         return [self._tool, "pack", self._app, "--out", folder, "--jobs", str(jobs), "--json"]
 
     def _cold(self, jobs: int) -> Sample:
-        with self._rig.scratch() as home:
-            finished = self._rig.run(self._pack(home / "packs", jobs), home)
-            expect("binaries", json.loads(finished.output)["packs"][0]["new"], self._set.programs)
-            shutil.copytree(home / "packs", self._packs, dirs_exist_ok=True)
+        home = self._rig.folder()
+        finished = self._rig.run(self._pack(home / "packs", jobs), home)
+        expect("binaries", json.loads(finished.output)["packs"][0]["new"], self._set.programs)
+        shutil.copytree(home / "packs", self._packs, dirs_exist_ok=True)
         return finished.sample()
 
     def _time(self, command: str) -> Sample:
         """The cache holds the set, except for `compile` and `pull`, which would then be idle."""
         rig = self._rig
-        with rig.scratch(self._builds.filled_home()) as filled, rig.scratch() as empty:
-            (empty / "store").mkdir()
-            file = rig.kit.crate(self._set.name) / f"kernels/{self._set.probe.program}.cl"
-            values = {"app": self._app, "file": file, "store": (empty / "store").as_uri()}
+        filled = rig.folder(self._builds.filled_home())
+        empty = rig.folder()
+        (empty / "store").mkdir()
+        file = rig.kit.crate(self._set.name) / f"kernels/{self._set.probe.program}.cl"
+        values = {"app": self._app, "file": file, "store": (empty / "store").as_uri()}
 
-            def run(name: str, home: Path) -> Sample:
-                words = [word.format(**values) for word in COMMANDS[name].split()]
-                return rig.run([self._tool, *words], home).sample()
+        def run(name: str, home: Path) -> Sample:
+            words = [word.format(**values) for word in COMMANDS[name].split()]
+            return rig.run([self._tool, *words], home).sample()
 
-            if command == "cache-pull":
-                run("cache-push", filled)
-            return run(command, empty if command in ("compile", "cache-pull") else filled)
+        if command == "cache-pull":
+            run("cache-push", filled)
+        return run(command, empty if command in ("compile", "cache-pull") else filled)

@@ -4,8 +4,6 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,14 +37,6 @@ class Rig:
         if like:
             shutil.copytree(like, folder, dirs_exist_ok=True)
         return folder
-
-    @contextmanager
-    def scratch(self, like: Path | None = None) -> Iterator[Path]:
-        folder = self.folder(like)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder)
 
     def run(
         self,

@@ -4,7 +4,6 @@ import compileall
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 
@@ -68,18 +67,15 @@ class Starts:
         self._rig.run([self._rig.kit.tool("stores"), "fill", str(entries)], copy)
         return copy
 
-    def _home(self, scenario_name: str, name: str) -> AbstractContextManager[Path]:
+    def _home(self, scenario_name: str, name: str) -> Path:
         scenario = SCENARIOS[scenario_name]
         before = self._left_by(scenario.after, name) if scenario.after else None
         if before and scenario.filler:
-            return nullcontext(self._crowded(before, scenario.filler))
+            return self._crowded(before, scenario.filler)
         # These get a copy, so that each run is a second start and none a third.
         if before and CONTENDERS[name].feed not in _THROUGH_OUR_CACHE:
-            return nullcontext(before)
-        is_needed = any(it.after == scenario_name for it in SCENARIOS.values())
-        if is_needed and (scenario_name, name) not in self._left:
-            return nullcontext(self._rig.folder(before))
-        return self._rig.scratch(before)
+            return before
+        return self._rig.folder(before)
 
     def _command(self, scenario_name: str, name: str) -> Command:
         kit, driver = self._rig.kit, self._rig.driver.name
@@ -110,19 +106,18 @@ class Starts:
 
     def _measure(self, scenario_name: str, name: str) -> Sample:
         scenario, contender = SCENARIOS[scenario_name], CONTENDERS[name]
-        with self._home(scenario_name, name) as home:
-            command = self._command(scenario_name, name)
-            # A peer does not say where a program came from, but each miss adds to its cache.
-            must_hit = scenario.after and contender.feed is Feed.SOURCES
-            stored = _files(home / contender.cache) if must_hit and contender.cache else set()
-            if must_hit and not (stored or _files(home / DRIVER_CACHE)):
-                raise Failure("the first start left nothing in any cache")
-            finished = self._rig.run(command, home, self._variables(scenario_name, contender))
-            if stored:
-                expect("new cache entries", _files(home / contender.cache) - stored, set())
+        home = self._home(scenario_name, name)
+        command = self._command(scenario_name, name)
+        # A peer does not say where a program came from, but each miss adds to its cache.
+        must_hit = scenario.after and contender.feed is Feed.SOURCES
+        stored = _files(home / contender.cache) if must_hit and contender.cache else set()
+        if must_hit and not (stored or _files(home / DRIVER_CACHE)):
+            raise Failure("the first start left nothing in any cache")
+        finished = self._rig.run(command, home, self._variables(scenario_name, contender))
+        if stored:
+            expect("new cache entries", _files(home / contender.cache) - stored, set())
         sample = self._read(finished, scenario_name, contender.feed)
-        if home.exists():
-            self._left.setdefault((scenario_name, name), home)
+        self._left.setdefault((scenario_name, name), home)
         return sample
 
     def _origin(self, scenario_name: str, feed: Feed) -> str | None:

@@ -51,7 +51,9 @@ def _clean_build(workspace: Path, crate: str, profile: str) -> Sample:
     target = workspace / "target"
     shutil.rmtree(target, ignore_errors=True)
     command = ["cargo", "build", "--offline", "-p", crate] + ["--release"] * (profile == "release")
-    return process.run(command, cargo.variables(CARGO_TARGET_DIR=str(target)), workspace).sample()
+    # Cargo builds crates from a registry or from git in this way, and ours stand in for those.
+    variables = cargo.variables(CARGO_TARGET_DIR=str(target), CARGO_INCREMENTAL="0")
+    return process.run(command, variables, workspace).sample()
 
 
 def _tree() -> Sample:

@@ -123,7 +123,8 @@ ON_DRIVERS = [
         in_percent=True,
     ),
     Goal("Build time: 1,000 programs ÷ 100", 10, _ratio(*_GROWTH, "process")),
-    Goal("Build memory: 1,000 programs ÷ 100", 10, _ratio(*_GROWTH, "largest_kib")),
+    Goal("Build script's memory: 1,000 programs ÷ 100", 10, _ratio(*_GROWTH, "own_kib")),
+    Goal("Largest process's memory: 1,000 programs ÷ 100", 10, _ratio(*_GROWTH, "largest_kib")),
     Goal(
         "Bundle ÷ binaries and sources",
         0.55,

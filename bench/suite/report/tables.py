@@ -11,8 +11,11 @@ from .figures import MISSING, Figure, Figures, divide, duration, number, table, 
 _STAGES = ("ready", "result", "process_ready", "process_result")
 
 
-def _mebibytes(figure: Figure | None, unit: int) -> str:
-    return f"{number(figure.median * unit / 2**20)} MiB" if figure else MISSING
+def _size(figure: Figure | None, unit: int) -> str:
+    if not figure:
+        return MISSING
+    kib = figure.median * unit / 1024
+    return f"{number(kib)} KiB" if kib < 1000 else f"{number(kib / 1024)} MiB"
 
 
 def machines(columns: list[Figures]) -> str:
@@ -79,7 +82,7 @@ def memory(columns: list[Figures]) -> str:
         "All 1,000": "generated-1000/first/preload",
     }
     rows = (
-        [label, *(_mebibytes(it.get(case, "kib"), 1024) for it in columns)]
+        [label, *(_size(it.get(case, "kib"), 1024) for it in columns)]
         for label, case in cases.items()
     )
     return table(["Resident memory gained", *(it.label for it in columns)], rows)
@@ -92,7 +95,7 @@ def builds(columns: list[Figures]) -> str:
         return [
             *(figures.label, name),
             *(figures.time(it, "process") for it in (*cases, f"{name}/rebuild/debug")),
-            _mebibytes(figures.get(first, "bundle_bytes"), 1),
+            _size(figures.get(first, "bundle_bytes"), 1),
         ]
 
     head = ["", "Set", "First", "One after another", "Rebuild", "Edit", "Rebuild, debug", "Bundle"]
