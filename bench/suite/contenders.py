@@ -145,7 +145,9 @@ def repeat(kernel_set: Set, scenario: str, contender: str) -> Repeat:
     if is_headline and scenario == "first" and contender in ("opencl3", "unmatched"):
         return Repeat(3, 54)
     # A peer's second start can be slower than its third, and must not stand alone.
-    least = 3 if SCENARIOS[scenario].after else 1
+    # Nor must a load that may be the first to touch that much of a virtual machine's memory.
+    is_load = CONTENDERS[contender].feed in (Feed.MATCHED, Feed.EMBEDDED_BINARIES)
+    least = 3 if SCENARIOS[scenario].after or is_load else 1
     if SCENARIOS[scenario].traced:
         return Repeat(15 if SCENARIOS[scenario].filler else 7, 4, least)
     if contender == "kernel" or (is_headline and contender not in ("debug", "pyopencl")):
