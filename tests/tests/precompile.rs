@@ -223,6 +223,35 @@ fn workers_end_when_the_build_is_killed() {
     wait_until("the worker is gone", || processes(&project).is_empty());
 }
 
+/// The real driver here gives no cubin, so this also shows the driver's own binary being kept.
+#[test]
+fn workers_that_start_in_turn_finish_every_program_and_survive_crashes() {
+    let mut project = Project::new(&[Oclgrind]);
+    for number in 0..20 {
+        let source = kernel_source(&format!("k{number}"), number);
+        project.file(format!("kernels/k{number}.cl"), source);
+    }
+    project
+        .set("FAULT_VENDOR", "NVIDIA CUDA")
+        .set("NUM_JOBS", "8");
+    project.set("FAULTS", "source-build=abort");
+    project
+        .build()
+        .succeeds()
+        .says("the driver crashed")
+        .says("(NVIDIA CUDA)");
+    assert_eq!(project.count("source-build"), 20);
+
+    project.calls();
+    assert_eq!(project.unset("FAULTS").build().succeeds().warnings(), "");
+    assert_eq!(project.count("source-build"), 20);
+    assert_eq!(processes(&project), [""; 0]);
+    project
+        .run(&["--preload", "k19"])
+        .says("20 programs embedded")
+        .says("k19 = 19 from Embedded");
+}
+
 #[test]
 fn a_driver_that_always_hangs_is_given_up_on() {
     let mut project = Project::new(&[Oclgrind]);

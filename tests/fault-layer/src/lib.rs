@@ -7,6 +7,7 @@
 //! | `FAULTS` | `STEP=ACTION` pairs, separated by spaces |
 //! | `FAULT_PLATFORM` | Faults apply only to platforms whose name holds this |
 //! | `FAULT_IDENTITY` | `driver-version`, `device-version`, `device-name` or `platform-version`: a word is added to it |
+//! | `FAULT_VENDOR` | Replaces the platform's name, so that one driver takes another vendor's paths |
 //! | `FAULT_LOG` | A file whose bytes replace every build log |
 //!
 //! The steps are `list`, `source-build`, `fetch`, `binary-create`, `binary-build` and
@@ -107,6 +108,9 @@ unsafe extern "C" fn platform_info(
     value: Handle,
     size_ret: *mut usize,
 ) -> i32 {
+    if let (CL_PLATFORM_NAME, Ok(vendor)) = (name, env::var("FAULT_VENDOR")) {
+        return answer(format!("{vendor}\0").as_bytes(), size, value, size_ret);
+    }
     let field = if name == CL_PLATFORM_VERSION {
         "platform-version"
     } else {
