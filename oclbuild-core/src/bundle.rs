@@ -183,11 +183,6 @@ impl<'a> Bundle<'a> {
         self.names(b'k')
     }
 
-    /// The names of its source files, sorted.
-    pub fn file_names(self) -> impl Iterator<Item = &'a str> {
-        self.names(b'f')
-    }
-
     /// The program `name`.
     pub fn program(&self, name: &str) -> Result<Option<ProgramRecord>, FormatError> {
         self.record(b'p', name)

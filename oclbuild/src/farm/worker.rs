@@ -94,7 +94,7 @@ fn serve() -> Result<()> {
         process::abort();
     });
     let (devices, errors) = driver::list();
-    let mut session = Session {
+    let mut compiler = Compiler {
         devices: devices
             .iter()
             .map(|it| (it.1.identity.digest(), it.clone()))
@@ -110,7 +110,7 @@ fn serve() -> Result<()> {
             }
             (Order::Open(device), _) => {
                 // The first program meets a failure again, and reports it.
-                let _ = session.open(device);
+                let _ = compiler.open(device);
                 (Reply::Opened, Vec::new())
             }
             (
@@ -120,7 +120,7 @@ fn serve() -> Result<()> {
                     keep_intermediate,
                 },
                 text,
-            ) => session
+            ) => compiler
                 .compile(device, text, &options, keep_intermediate)
                 .unwrap_or_else(|error| (Reply::Failed(format!("{error:#}")), Vec::new())),
         };
@@ -130,12 +130,12 @@ fn serve() -> Result<()> {
     Ok(())
 }
 
-struct Session {
+struct Compiler {
     devices: BTreeMap<Digest, (Device, Listing)>,
     contexts: BTreeMap<Digest, Context>,
 }
 
-impl Session {
+impl Compiler {
     fn open(&mut self, digest: Digest) -> Result<(&(Device, Listing), &Context)> {
         let found = self.devices.get(&digest).context("the device is gone")?;
         let context = match self.contexts.entry(digest) {
