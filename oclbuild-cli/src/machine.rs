@@ -12,7 +12,7 @@ use oclbuild_core::key::Digest;
 use oclbuild_core::selector::{self, Selector};
 
 use crate::answer::{Answer, Result, Status};
-use crate::target::{Loaded, Target};
+use crate::target::{Loaded, Target, whole};
 use crate::terminal;
 
 /// `None` stands for a variable that is set but empty.
@@ -62,8 +62,19 @@ impl Work {
     /// The bundles of the target, and the machine to compile them on.
     pub fn open(&self, cache: Option<Cache>) -> Result<(Vec<Loaded>, Machine)> {
         let jobs = Jobs::new(self.jobs.map(usize::from));
-        let bundles = self.target.load(&jobs, cache.as_ref())?;
+        let bundles = whole(self.target.survey(&jobs, cache.as_ref())?)?;
         Ok((bundles, Machine::open(&self.choice, jobs, cache)?))
+    }
+
+    /// As [`open`](Self::open), but goes on without faulty programs, and reports them.
+    pub fn survey(&self, cache: Option<Cache>) -> Result<(Vec<Loaded>, Report, Machine)> {
+        let jobs = Jobs::new(self.jobs.map(usize::from));
+        let (bundles, faults) = self.target.survey(&jobs, cache.as_ref())?;
+        match Machine::open(&self.choice, jobs, cache) {
+            Ok(machine) => Ok((bundles, faults, machine)),
+            // Those faults can be mended with no device at hand.
+            Err(failure) => Err(whole((failure, faults))?),
+        }
     }
 }
 
@@ -97,7 +108,7 @@ pub struct Results<'a> {
     /// In the order of bundles, then of programs, then of devices.
     pub all: Vec<(&'a Loaded, Compiled)>,
     pub status: Status,
-    report: Report,
+    pub report: Report,
 }
 
 impl Results<'_> {

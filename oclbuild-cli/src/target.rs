@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use oclbuild::Build;
-use oclbuild::tool::{Jobs, Pack, Project};
+use oclbuild::tool::{Jobs, Pack, Project, Report};
 use oclbuild_core::bundle::Bundle;
 use oclbuild_core::cache::Cache;
 use oclbuild_core::codec::FormatError;
@@ -39,11 +39,12 @@ impl Loaded {
         })
     }
 
-    /// Reads the sources of `project` from disk.
-    pub fn plan(project: &Project, jobs: &Jobs, cache: Option<&Cache>) -> Result<Self> {
-        let plan = project.configured().and_then(|it| it.plan(jobs, cache));
+    /// Reads the sources of `project` from disk. Faulty programs are left out, and reported.
+    pub fn survey(project: &Project, jobs: &Jobs, cache: Option<&Cache>) -> Result<(Self, Report)> {
+        let plan = project.configured().and_then(|it| it.survey(jobs, cache));
         let plan = plan.map_err(|error| Status::Source.because(error))?;
-        Ok(Self::new(Bundle::open(&plan.draft.to_bytes())?)?)
+        let loaded = Self::new(Bundle::open(&plan.draft.to_bytes())?)?;
+        Ok((loaded, plan.report))
     }
 
     pub fn bundle(&self) -> Bundle<'_> {
@@ -51,16 +52,27 @@ impl Loaded {
     }
 }
 
+/// What was read, unless a program had to be left out of it.
+pub fn whole<T>((read, faults): (T, Report)) -> Result<T> {
+    let verdict = faults.conclude().map(|_| read);
+    verdict.map_err(|error| Status::Source.because(error))
+}
+
 impl Target {
-    /// Its bundles, of which there is at least one, in the order of their ids.
-    pub fn load(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Vec<Loaded>> {
+    /// Its bundles, of which there is at least one, in the order of their ids, and the faults of
+    /// the programs that had to be left out.
+    pub fn survey(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<(Vec<Loaded>, Report)> {
         let context = || format!("cannot use {}", self.path.display());
-        let mut bundles = match self.path.is_dir() {
+        let (mut bundles, faults) = match self.path.is_dir() {
             true => {
                 let project = project_in(&self.path).with_context(context)?;
-                vec![Loaded::plan(&project, jobs, cache)?]
+                let (loaded, faults) = Loaded::survey(&project, jobs, cache)?;
+                (vec![loaded], faults)
             }
-            false => embedded_in(&self.path).with_context(context)?,
+            false => {
+                let bundles = embedded_in(&self.path).with_context(context)?;
+                (bundles, Report::default())
+            }
         };
         // A universal binary holds each bundle once for each architecture.
         bundles.sort();
@@ -73,7 +85,7 @@ impl Target {
                 return Err(cause.context(context()).into());
             }
         }
-        Ok(bundles)
+        Ok((bundles, faults))
     }
 }
 

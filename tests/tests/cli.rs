@@ -83,6 +83,25 @@ fn check_tabulates_programs_against_devices() {
 }
 
 #[test]
+fn check_goes_on_past_a_missing_include() {
+    let project = Project::with_two_programs(&[Oclgrind]);
+    let lost = format!("#include \"gone.h\"\n{}", kernel_source("lost", 0));
+    project.file("kernels/lost.cl", lost);
+    let run = project.cli("check");
+    run.exits(1).says("kernels/lost.cl:1").says("`gone.h`");
+    let cells = Vec::from_iter(run.stdout.split_whitespace());
+    assert!(cells.ends_with(&["lost", "error", "one", "ok", "two", "ok"]));
+
+    project.file("kernels/bad.cl", kernel_source("bad", "undeclared"));
+    let both = project.cli("check");
+    both.exits(1).says("`gone.h`").says("undeclared");
+    let no_device = project.cli("check --device none-such");
+    no_device.exits(1).says("`gone.h`");
+    project.cli("pack").exits(1).says("`gone.h`");
+    assert!(!project.path("oclbuild-packs").exists());
+}
+
+#[test]
 fn inspect_says_what_would_hit_or_which_field_differs() {
     let mut project = Project::with_two_programs(&[Oclgrind]);
     project.cli("pack").succeeds();

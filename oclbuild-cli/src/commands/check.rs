@@ -1,5 +1,7 @@
 //! `oclbuild check`: every program against every device.
 
+use std::collections::BTreeMap;
+
 use oclbuild::tool::Outcome;
 use serde_json::{Value, json};
 
@@ -9,10 +11,27 @@ use crate::machine::{self, Work};
 use crate::terminal::table;
 
 pub fn run(work: &Work) -> Result<Answer> {
-    let (bundles, machine) = work.open(machine::optional_cache())?;
+    let (bundles, faults, machine) = work.survey(machine::optional_cache())?;
     let mut results = machine.compile(&bundles, &|_, _| None, false)?;
     if machine.is_incomplete {
         results.status = Status::Driver;
+    }
+
+    let mut cells = BTreeMap::<_, Vec<_>>::new();
+    for (bundle, compiled) in &results.all {
+        let row = cells.entry((&*bundle.id, &*compiled.program)).or_default();
+        row.push(match &compiled.outcome {
+            Outcome::Built(stored) => ("ok", &*stored.about.log),
+            Outcome::Skipped(lacking) => ("skipped", &**lacking),
+            Outcome::Rejected(log) => ("error", &**log),
+            Outcome::Failed(cause) => ("failed", &**cause),
+        });
+    }
+    // Only a crate's folder has such faults, and it has one bundle.
+    for (name, cause) in faults.failing_programs() {
+        let row = vec![("error", cause); machine.devices.len()];
+        cells.insert((&bundles[0].id, name), row);
+        results.status = results.status.max(Status::Source);
     }
 
     // Names of devices are too long for headings.
@@ -22,22 +41,15 @@ pub fn run(work: &Work) -> Result<Answer> {
         heading.push(format!("[{number}]"));
     }
     let (mut rows, mut programs) = (vec![heading], Vec::new());
-    for cells in results.all.chunks(machine.devices.len()) {
-        let (bundle, name) = (&cells[0].0.id, &cells[0].1.program);
+    for ((bundle, name), cells) in cells {
         let mut row = vec![match bundles.len() {
-            1 => name.clone(),
+            1 => name.to_owned(),
             _ => format!("{bundle}: {name}"),
         }];
         let mut outcomes = Vec::new();
-        for (_, compiled) in cells {
-            let (word, detail) = match &compiled.outcome {
-                Outcome::Built(stored) => ("ok", &stored.about.log),
-                Outcome::Skipped(lacking) => ("skipped", lacking),
-                Outcome::Rejected(log) => ("error", log),
-                Outcome::Failed(cause) => ("failed", cause),
-            };
-            row.push(match compiled.outcome {
-                Outcome::Skipped(_) => format!("skipped (no {detail})"),
+        for (word, detail) in cells {
+            row.push(match word {
+                "skipped" => format!("skipped (no {detail})"),
                 _ => word.to_owned(),
             });
             outcomes.push(json!({ "outcome": word, "detail": detail }));
@@ -45,6 +57,7 @@ pub fn run(work: &Work) -> Result<Answer> {
         rows.push(row);
         programs.push(json!({ "bundle": bundle, "name": name, "results": outcomes }));
     }
+    results.report.append(faults);
     let devices: Value = machine.identities().map(identity_json).collect();
     Ok(results.answer(
         format!("{legend}\n{}", table(&rows)),

@@ -183,7 +183,8 @@ pub(crate) fn replan(request: &Path) -> Result<()> {
         fs::read(request).with_context(|| format!("cannot read {}", request.display()))?;
     let project = codec::decode::<Project>(&request)?.0.configured()?;
     let cache = Cache::open(&project.settings.cache).ok();
-    let plan = project.plan(&Jobs::new(None), cache.as_ref())?;
+    let plan = project.survey(&Jobs::new(None), cache.as_ref())?;
+    plan.report.conclude()?;
     let mut stdout = std::io::stdout();
     Ok(stdout
         .write_all(&plan.draft.to_bytes())

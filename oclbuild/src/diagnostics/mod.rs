@@ -87,6 +87,11 @@ impl Report {
         }
     }
 
+    /// Adds all of `other`.
+    pub fn append(&mut self, other: Self) {
+        other.diagnostics.into_iter().for_each(|it| self.add(it));
+    }
+
     /// Adds a message that has no place in the source.
     pub fn add_message(&mut self, is_fatal: bool, text: &str) {
         self.add(Diagnostic {
@@ -221,12 +226,21 @@ impl Report {
         self.diagnostics.iter().any(|it| it.is_fatal)
     }
 
+    /// The programs that have an error, each with the text of its first.
+    pub fn failing_programs(&self) -> BTreeMap<&str, &str> {
+        let mut programs = BTreeMap::new();
+        for error in self.diagnostics.iter().filter(|it| it.is_fatal) {
+            for program in &error.programs {
+                programs.entry(&**program).or_insert(&*error.text);
+            }
+        }
+        programs
+    }
+
     /// The warnings, or the error that holds every diagnostic.
-    pub(crate) fn conclude(&self) -> Result<String> {
-        let errors = self.diagnostics.iter().filter(|it| it.is_fatal);
-        let programs: BTreeSet<_> = errors.flat_map(|it| &it.programs).collect();
+    pub fn conclude(&self) -> Result<String> {
         let text = self.render();
-        match programs.len() {
+        match self.failing_programs().len() {
             _ if !self.has_errors() => Ok(text),
             0 => Err(anyhow!("cannot embed the OpenCL programs\n\n{text}")),
             1 => Err(anyhow!("cannot build 1 OpenCL program\n\n{text}")),

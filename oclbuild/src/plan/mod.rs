@@ -55,7 +55,7 @@ pub struct Plan {
     /// The kernel folders.
     pub(crate) folders: Vec<PathBuf>,
     /// What is wrong with the programs that had to be left out.
-    pub(crate) report: Report,
+    pub report: Report,
 }
 
 impl Project {
@@ -113,14 +113,9 @@ impl Project {
         }
     }
 
-    /// Finds the programs and reads their kernels. All faulty programs are reported together.
-    pub fn plan(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
-        let plan = self.survey(jobs, cache)?;
-        plan.report.conclude().map(|_| plan)
-    }
-
-    /// As [`plan`](Self::plan), but leaves faulty programs out, so that drivers can still try the rest.
-    pub(crate) fn survey(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
+    /// Finds the programs and reads their kernels. Faulty ones go into the plan's report and are
+    /// left out, so that drivers can still try the rest.
+    pub fn survey(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
         let mut disk = Disk::new(&self.root, self.out_dir.as_deref());
         let layout =
             discover::layout(&self.settings, &mut disk).map_err(|bad| self.explain(bad))?;
