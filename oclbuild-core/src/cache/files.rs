@@ -16,7 +16,7 @@ pub(super) const NOTES: &str = "notes";
 pub enum Class {
     /// A [`crate::binary::Stored`].
     Binary,
-    /// What the host's preprocessor made of a text.
+    /// What a build read from a text, mostly with the host's preprocessor.
     Preprocessed,
     /// An entry that is being written.
     Temporary,

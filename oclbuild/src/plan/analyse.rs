@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use oclbuild_core::bundle::ProgramRecord;
+use oclbuild_core::cache::Cache;
 use oclbuild_core::key::Hasher;
 use oclbuild_core::recipe::Recipe;
 use oclbuild_core::source::scan::Target;
@@ -42,6 +43,7 @@ pub(super) fn analyse(
     candidate: &Candidate,
     disk: &Disk,
     preprocessor: &Preprocessor,
+    cache: Option<&Cache>,
 ) -> Result<Analysis, Failure> {
     let open = |name: &String| {
         disk.open(name)
@@ -79,7 +81,8 @@ pub(super) fn analyse(
         }
         let found = resolve(&flattened, &seen);
         if found == resolutions {
-            return conclude(candidate, flattened, &text, seen).map_err(Failure::Source);
+            let exposed = |it: &_| exposure::signature_macros(it, &text, &digest, cache);
+            return conclude(candidate, flattened, seen, exposed).map_err(Failure::Source);
         }
         resolutions = found;
     }
@@ -121,8 +124,8 @@ fn resolve(flattened: &Flattened, seen: &[(View, Expansion)]) -> Resolutions {
 fn conclude(
     candidate: &Candidate,
     flattened: Flattened,
-    text: &[u8],
     mut seen: Vec<(View, Expansion)>,
+    signature_macros: impl FnOnce(&Flattened) -> Vec<String>,
 ) -> Result<Analysis, SourceError> {
     let trap = |index: &usize| match flattened.probes.get(*index) {
         Some(Probe::Trap(error)) => Some(error),
@@ -155,10 +158,6 @@ fn conclude(
         .kernels
         .iter()
         .map(|it| (it.name.clone(), it.fingerprint()));
-    let exposed = match interface.kernels.is_empty() {
-        true => Vec::new(),
-        false => exposure::outside_function_bodies(text),
-    };
     let record = ProgramRecord {
         recipe: Recipe {
             source: flattened.digest(),
@@ -175,10 +174,10 @@ fn conclude(
             .collect(),
         kernels: kernels.collect(),
         fixed_macros: flattened.fixed_macros().into_iter().collect(),
-        signature_macros: flattened
-            .macros_behind(exposed.iter().map(String::as_str))
-            .into_iter()
-            .collect(),
+        signature_macros: match interface.kernels.is_empty() {
+            true => Vec::new(),
+            false => signature_macros(&flattened),
+        },
         pieces: flattened.pieces,
     };
     Ok(Analysis {

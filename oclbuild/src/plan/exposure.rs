@@ -1,10 +1,35 @@
 //! Finds the text whose macros could change a kernel's signature, so that a typed launcher can
 //! refuse a program in which one of them was redefined at run time. It errs towards too much.
 
+use oclbuild_core::cache::Cache;
+use oclbuild_core::key::Digest;
+use oclbuild_core::source::Flattened;
 use oclbuild_core::source::scan::{self, Kind};
 
+use super::memo::Memo;
+
+/// A shorter text is read again in about the time that it takes to write a file.
+const WORTH_KEEPING: usize = 4 << 10;
+
+/// The macros that can change a signature of `flattened`, whose `text` has this `digest`.
+pub(super) fn signature_macros(
+    flattened: &Flattened,
+    text: &[u8],
+    digest: &Digest,
+    cache: Option<&Cache>,
+) -> Vec<String> {
+    let cache = cache.filter(|_| text.len() >= WORTH_KEEPING);
+    let memo = Memo::new(cache, "exposed", "", digest);
+    memo.recall().unwrap_or_else(|| {
+        let exposed = outside_function_bodies(text);
+        let macros = Vec::from_iter(flattened.macros_behind(exposed.iter().map(String::as_str)));
+        memo.keep(&macros);
+        macros
+    })
+}
+
 /// The code outside function bodies, and the conditions that such code stands under.
-pub(super) fn outside_function_bodies(text: &[u8]) -> Vec<String> {
+fn outside_function_bodies(text: &[u8]) -> Vec<String> {
     let scan = scan::scan_with_code(text);
     let mut exposed = Vec::new();
     // The operands of each open conditional that are not yet in `exposed`, and its depth.

@@ -6,6 +6,7 @@ mod discover;
 mod disk;
 mod exposure;
 mod flags;
+mod memo;
 mod preprocess;
 mod views;
 
@@ -120,7 +121,7 @@ impl Project {
         let layout =
             discover::layout(&self.settings, &mut disk).map_err(|bad| self.explain(bad))?;
         let preprocessor = Preprocessor::new(cache, self.out_dir.as_deref());
-        let analyse = |it: &Candidate| analyse::analyse(it, &disk, &preprocessor);
+        let analyse = |it: &Candidate| analyse::analyse(it, &disk, &preprocessor, cache);
         let analyses = jobs.map(&layout.candidates, analyse);
 
         let id = match &self.settings.name {

@@ -9,13 +9,14 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail};
-use oclbuild_core::cache::{Cache, Class};
-use oclbuild_core::key::{Digest, Hasher};
+use oclbuild_core::cache::Cache;
+use oclbuild_core::key::Digest;
+use oclbuild_core::limits;
 use oclbuild_core::source::scan::identifiers;
 use oclbuild_core::source::{PROBE, PROBE_SWITCH};
-use oclbuild_core::{codec, limits};
 use serde::{Deserialize, Serialize};
 
+use super::memo::Memo;
 use crate::signature;
 
 /// The first line of output. Without it, the compiler never read our text.
@@ -53,24 +54,16 @@ impl<'a> Preprocessor<'a> {
 
     /// Expands `macros` followed by `text`. `digest` stands for `text`.
     pub fn expand(&self, macros: &str, digest: &Digest, text: &[u8]) -> Result<Expansion> {
-        let mut hasher = Hasher::new("preprocessed");
-        hasher.field("reader", env!("CARGO_PKG_VERSION"));
-        let key = hasher
-            .field("macros", macros)
-            .field("text", digest.0)
-            .finish();
-        let cached = self
-            .cache
-            .and_then(|cache| cache.get(Class::Preprocessed, &key).ok());
-        if let Some((expansion, _)) = cached.as_ref().and_then(|it| codec::decode(it).ok()) {
+        let memo = Memo::new(self.cache, "preprocessed", macros, digest);
+        if let Some(expansion) = memo.recall() {
             return Ok(expansion);
         }
         let prelude = format!("{GREETING}\n#define {PROBE_SWITCH}\n{macros}");
         let (output, is_clean) = self.run(&[prelude.as_bytes(), text].concat())?;
         let expansion = read(&output, is_clean);
         // An unclean run may have been cut short by a passing fault of this machine.
-        if let Some(cache) = self.cache.filter(|_| is_clean) {
-            cache.put(Class::Preprocessed, &key, &codec::encode(&expansion));
+        if is_clean {
+            memo.keep(&expansion);
         }
         Ok(expansion)
     }

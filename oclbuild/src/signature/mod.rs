@@ -44,7 +44,7 @@ pub(crate) struct Interface {
     pub kernels: Vec<Kernel>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Kernel {
     pub name: String,
     pub file: String,
@@ -59,7 +59,7 @@ pub(crate) struct Kernel {
 }
 
 /// All that a launcher relies on.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Signature {
     pub arguments: Vec<Argument>,
     pub required_size: Option<[u32; 3]>,
@@ -67,7 +67,7 @@ pub(crate) struct Signature {
 }
 
 /// Why a kernel has no typed binding.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Unbound {
     Inexpressible(String),
     /// `what` differs between two views; these are the terms in which their conditions differ.
@@ -169,9 +169,19 @@ impl Signature {
 }
 
 /// Reads the kernels of all views. C that is not understood costs a binding, never the build.
-pub(crate) fn read(views: &[View]) -> Interface {
+pub(crate) fn read<'a>(views: &'a [View]) -> Interface {
     let mut kernels: Vec<Kernel> = Vec::new();
     let mut positions = HashMap::new();
+    // Most device macros change only function bodies, so most views look alike.
+    let mut readings = HashMap::new();
+    let read_view = |view: &'a View| {
+        let reading = readings.entry(&view.skeleton);
+        let found = reading.or_insert_with(|| read_skeleton(&view.skeleton));
+        found.clone().into_iter().map(|kernel| Kernel {
+            only_where: vec![view.condition.clone()],
+            ..kernel
+        })
+    };
     for kernel in views.iter().flat_map(read_view) {
         let position = *positions
             .entry(kernel.name.clone())
@@ -189,11 +199,11 @@ pub(crate) fn read(views: &[View]) -> Interface {
     Interface { kernels }
 }
 
-fn read_view(view: &View) -> Vec<Kernel> {
+fn read_skeleton(skeleton: &str) -> Vec<Kernel> {
     let mut scope = Scope::default();
     let mut required_sizes = HashMap::new();
     let mut kernels = Vec::new();
-    for item in items::items(&view.skeleton) {
+    for item in items::items(skeleton) {
         let mut parser = Parser::new(&mut scope, &item.tokens);
         if !item.is_kernel {
             // A failure leaves its names undeclared, which the kernels that use them report.
@@ -218,7 +228,7 @@ fn read_view(view: &View) -> Vec<Kernel> {
                 binding: required
                     .and_then(|size| Ok(Signature::new(parser.arguments(list)?, size)))
                     .map_err(Unbound::Inexpressible),
-                only_where: vec![view.condition.clone()],
+                only_where: Vec::new(),
                 declaration: format!("kernel void {name}({})", lexer::spell(list)),
             });
         }
