@@ -199,6 +199,36 @@ fn defines_and_options_stay_text() {
 }
 
 #[test]
+fn an_exclusion_leaves_its_files_out_or_says_why_it_cannot() {
+    let project = Project::new(&[]);
+    project
+        .file("kernels/k.cl", kernel_source("k", 1))
+        .file("kernels/drafts/old.cl", kernel_source("secret", 2));
+    let build = |patterns: &str| {
+        let config = format!("\nexclude = [{patterns}]");
+        project.file("oclbuild.toml", config).build()
+    };
+    for patterns in [
+        "'kernels/drafts'",
+        "'./kernels/drafts/'",
+        "'kernels\\drafts\\*'",
+        "'**/old.cl'",
+        "'**/old.cl', 'kernels/*/old.cl', 'kernels/not-packaged/**'",
+    ] {
+        build(patterns).succeeds();
+        assert_eq!(names(&project), ["k"], "{patterns}");
+    }
+    for (pattern, cause) in [
+        ("'drafts/**'", "kernels/drafts/old.cl; `**/drafts/**` would"),
+        ("'old.cl'", "`**/old.cl` would"),
+        ("'/kernels/drafts'", "matches nothing"),
+        ("'kernels/{drafts,old}/**'", "give a pattern for each"),
+    ] {
+        build(pattern).fails().says(cause).says("oclbuild.toml:2:");
+    }
+}
+
+#[test]
 fn errors_in_the_configuration_point_at_their_line() {
     let project = Project::new(&[]);
     project

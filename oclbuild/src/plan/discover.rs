@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
 use oclbuild_core::bundle::NotAProgram;
 use oclbuild_core::source::names;
 use oclbuild_core::source::scan::is_identifier;
 use walkdir::{DirEntry, WalkDir};
 
 use super::disk::{Disk, is_hidden, slashed};
+use super::exclude::Exclusions;
 use super::flags::Checked;
 use crate::settings::{BadSetting, Given, ProgramSettings, Settings};
 
@@ -54,7 +54,7 @@ pub(super) fn layout(settings: &Settings, disk: &mut Disk) -> Result<Layout, Bad
     } else {
         &settings.dirs[..]
     };
-    let excluded = patterns(&settings.exclude)?;
+    let mut excluded = Exclusions::new(&settings.exclude)?;
     let (mut folders, mut headers) = (Vec::new(), Vec::new());
     // Program names and their files.
     let mut found = BTreeMap::<String, String>::new();
@@ -63,7 +63,7 @@ pub(super) fn layout(settings: &Settings, disk: &mut Disk) -> Result<Layout, Bad
         let folder = shared
             .include(&given.value, disk)
             .map_err(|cause| given.refuse(cause))?;
-        for relative in walk(&folder, &excluded, disk).map_err(|cause| given.refuse(cause))? {
+        for relative in walk(&folder, &mut excluded, disk).map_err(|cause| given.refuse(cause))? {
             let file = names::join(&folder, &relative);
             let (stem, ending) = relative.rsplit_once('.').unwrap_or((&relative, ""));
             if !seen.insert(file.clone()) {
@@ -78,6 +78,7 @@ pub(super) fn layout(settings: &Settings, disk: &mut Disk) -> Result<Layout, Bad
         }
         folders.push(folder);
     }
+    excluded.conclude()?;
 
     let mut candidates = Vec::new();
     let mut users = BTreeMap::new();
@@ -124,22 +125,10 @@ pub(super) fn layout(settings: &Settings, disk: &mut Disk) -> Result<Layout, Bad
     })
 }
 
-fn patterns(exclude: &[Given<String>]) -> Result<Vec<Pattern>, BadSetting> {
-    let pattern = |given: &Given<String>| {
-        let text = names::normalise(&given.value.replace('\\', "/"), |_| false);
-        Pattern::new(&text).map_err(|error| given.refuse(format!("bad pattern: {}", error.msg)))
-    };
-    exclude.iter().map(pattern).collect()
-}
-
 /// The programs and headers below `folder`, relative to it and sorted.
-fn walk(folder: &str, excluded: &[Pattern], disk: &Disk) -> Result<Vec<String>, String> {
+fn walk(folder: &str, excluded: &mut Exclusions, disk: &Disk) -> Result<Vec<String>, String> {
     let root = disk.path(folder);
     let relative = |path: &Path| slashed(path.strip_prefix(&root).unwrap_or(path));
-    let options = MatchOptions {
-        require_literal_separator: true,
-        ..MatchOptions::new()
-    };
     let is_source = |path: &Path| {
         let ending = path.extension().unwrap_or_default();
         !is_hidden(path)
@@ -154,9 +143,7 @@ fn walk(folder: &str, excluded: &[Pattern], disk: &Disk) -> Result<Vec<String>, 
         let is_output = || path.join("CACHEDIR.TAG").exists() || disk.holds_output(path);
         entry.depth() == 0
             || !(is_hidden(path)
-                || excluded
-                    .iter()
-                    .any(|pattern| pattern.matches_with(&name, options))
+                || excluded.covers(&name)
                 || entry.file_type().is_dir() && is_output())
     };
     let mut files = Vec::new();

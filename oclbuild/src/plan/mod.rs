@@ -4,6 +4,7 @@
 mod analyse;
 mod discover;
 mod disk;
+mod exclude;
 mod exposure;
 mod flags;
 mod memo;
