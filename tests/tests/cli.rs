@@ -102,6 +102,22 @@ fn check_goes_on_past_a_missing_include() {
 }
 
 #[test]
+fn check_gives_two_versions_of_a_crate_their_own_rows() {
+    let project = Project::with_two_programs(&[Oclgrind]);
+    let mut executable = Vec::new();
+    for value in ["1", "undeclared"] {
+        project.file("kernels/one.cl", kernel_source("one", value));
+        project.build_as("never").succeeds();
+        executable.extend(fs::read(project.bundle()).unwrap());
+    }
+    let run = project.file("both", executable).cli("check both --json");
+    let json = run.exits(1).json();
+    let rows = json["programs"].as_array().unwrap().iter();
+    let widths = rows.map(|it| it["results"].as_array().unwrap().len());
+    assert_eq!(Vec::from_iter(widths), [1; 4]);
+}
+
+#[test]
 fn inspect_says_what_would_hit_or_which_field_differs() {
     let mut project = Project::with_two_programs(&[Oclgrind]);
     project.cli("pack").succeeds();

@@ -1,7 +1,5 @@
 //! `oclbuild check`: every program against every device.
 
-use std::collections::BTreeMap;
-
 use oclbuild::tool::Outcome;
 use serde_json::{Value, json};
 
@@ -17,20 +15,22 @@ pub fn run(work: &Work) -> Result<Answer> {
         results.status = Status::Driver;
     }
 
-    let mut cells = BTreeMap::<_, Vec<_>>::new();
-    for (bundle, compiled) in &results.all {
-        let row = cells.entry((&*bundle.id, &*compiled.program)).or_default();
-        row.push(match &compiled.outcome {
+    let mut lines = Vec::new();
+    for cells in results.all.chunks(machine.devices.len()) {
+        let (bundle, name) = (&cells[0].0.id, &*cells[0].1.program);
+        let cells = cells.iter().map(|(_, compiled)| match &compiled.outcome {
             Outcome::Built(stored) => ("ok", &*stored.about.log),
             Outcome::Skipped(lacking) => ("skipped", &**lacking),
             Outcome::Rejected(log) => ("error", &**log),
             Outcome::Failed(cause) => ("failed", &**cause),
         });
+        lines.push((bundle, name, cells.collect()));
     }
     // Only a crate's folder has such faults, and it has one bundle.
     for (name, cause) in faults.failing_programs() {
-        let row = vec![("error", cause); machine.devices.len()];
-        cells.insert((&bundles[0].id, name), row);
+        let cells = vec![("error", cause); machine.devices.len()];
+        let place = lines.partition_point(|(_, other, _)| *other < name);
+        lines.insert(place, (&bundles[0].id, name, cells));
         results.status = results.status.max(Status::Source);
     }
 
@@ -41,7 +41,7 @@ pub fn run(work: &Work) -> Result<Answer> {
         heading.push(format!("[{number}]"));
     }
     let (mut rows, mut programs) = (vec![heading], Vec::new());
-    for ((bundle, name), cells) in cells {
+    for (bundle, name, cells) in lines {
         let mut row = vec![match bundles.len() {
             1 => name.to_owned(),
             _ => format!("{bundle}: {name}"),
