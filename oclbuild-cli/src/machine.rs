@@ -12,7 +12,7 @@ use oclbuild_core::key::Digest;
 use oclbuild_core::selector::{self, Selector};
 
 use crate::answer::{Answer, Result, Status};
-use crate::target::{Loaded, Target, whole};
+use crate::target::{Loaded, Target, refuse_faults};
 use crate::terminal;
 
 /// `None` stands for a variable that is set but empty.
@@ -62,7 +62,8 @@ impl Work {
     /// The bundles of the target, and the machine to compile them on.
     pub fn open(&self, cache: Option<Cache>) -> Result<(Vec<Loaded>, Machine)> {
         let jobs = Jobs::new(self.jobs.map(usize::from));
-        let bundles = whole(self.target.survey(&jobs, cache.as_ref())?)?;
+        let (bundles, faults) = self.target.survey(&jobs, cache.as_ref())?;
+        refuse_faults(&faults)?;
         Ok((bundles, Machine::open(&self.choice, jobs, cache)?))
     }
 
@@ -73,7 +74,7 @@ impl Work {
         match Machine::open(&self.choice, jobs, cache) {
             Ok(machine) => Ok((bundles, faults, machine)),
             // Those faults can be mended with no device at hand.
-            Err(failure) => Err(whole((failure, faults))?),
+            Err(failure) => refuse_faults(&faults).and(Err(failure)),
         }
     }
 }

@@ -52,9 +52,9 @@ impl Loaded {
     }
 }
 
-/// What was read, unless a program had to be left out of it.
-pub fn whole<T>((read, faults): (T, Report)) -> Result<T> {
-    let verdict = faults.conclude().map(|_| read);
+/// Fails if a survey had to leave a program out.
+pub fn refuse_faults(faults: &Report) -> Result<()> {
+    let verdict = faults.conclude().map(drop);
     verdict.map_err(|error| Status::Source.because(error))
 }
 

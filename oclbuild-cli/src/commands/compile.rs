@@ -14,7 +14,7 @@ use serde_json::json;
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
 use crate::machine::{self, Choice, Machine};
-use crate::target::{Loaded, whole};
+use crate::target::{Loaded, refuse_faults};
 use crate::terminal::size;
 
 #[derive(clap::Args)]
@@ -89,11 +89,9 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
         return Err(Status::Usage.because(format!("{} is the source file", out.display())));
     }
     let (jobs, cache) = (Jobs::new(Some(1)), machine::optional_cache());
-    let bundles = [whole(Loaded::survey(
-        &arguments.project()?,
-        &jobs,
-        cache.as_ref(),
-    )?)?];
+    let (loaded, faults) = Loaded::survey(&arguments.project()?, &jobs, cache.as_ref())?;
+    refuse_faults(&faults)?;
+    let bundles = [loaded];
     let recipe = bundles[0].bundle().programs()?.remove(0).1.recipe;
 
     let wants_ptx = arguments.emit == Emit::Ptx;

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
 use crate::machine::{self, Choice, Machine};
-use crate::target::{Loaded, Target, whole};
+use crate::target::{Loaded, Target, refuse_faults};
 use crate::terminal::{count, size, table};
 
 #[derive(clap::Args)]
@@ -39,7 +39,8 @@ pub fn run(Arguments { target, choice }: &Arguments) -> Result<Answer> {
         return Ok(show_pack(&Pack::read(&target.path)?, &local()));
     }
     let cache = machine::optional_cache();
-    let bundles = whole(target.survey(&Jobs::new(None), cache.as_ref())?)?;
+    let (bundles, faults) = target.survey(&Jobs::new(None), cache.as_ref())?;
+    refuse_faults(&faults)?;
     let mut answer = Answer::default();
     let mut packs = Vec::new();
     for path in Pack::files_in(&target.path.join(Pack::FOLDER)) {
