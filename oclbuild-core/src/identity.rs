@@ -55,7 +55,8 @@ pub struct Identity {
     pub opencl_c: Vec<Version>,
     /// Its extensions and OpenCL C features, separated by spaces. Each is a macro in kernels.
     pub extensions: String,
-    /// The vendor's code-changing variables that are set, as `NAME=digest`, separated by spaces.
+    /// The vendor's code-changing variables that are set, in the environment or in the driver's
+    /// configuration file, as `NAME=digest`, separated by spaces.
     /// The values themselves may hold paths, which must not reach an executable.
     pub variables: String,
     /// For a CPU device, the processor's architecture and features, separated by spaces.

@@ -1,13 +1,18 @@
 //! Lists devices and asks them who they are.
 
+use std::path::PathBuf;
+
 use cl3::device::*;
 use cl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
-use cl3::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION, get_platform_data, get_platform_ids};
+use cl3::platform::{
+    CL_PLATFORM_EXTENSIONS, CL_PLATFORM_NAME, CL_PLATFORM_VERSION, get_platform_data,
+    get_platform_ids,
+};
 
-use super::{CallError, failed, readable};
+use super::{CallError, failed, library, readable};
 use crate::identity::{self, Identity, Version};
 use crate::selector::{Kind, Listing};
-use crate::vendor::Vendor;
+use crate::vendor::{Vendor, intel};
 
 /// A device's handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +88,29 @@ impl Device {
         self.value(CL_DEVICE_UUID_KHR).ok()
     }
 
+    /// The file of its driver's library.
+    fn library(self) -> Option<PathBuf> {
+        let extensions = self.platform_text(CL_PLATFORM_EXTENSIONS).ok()?;
+        extensions.split(' ').find(|it| *it == "cl_khr_icd")?;
+        // SAFETY: with that extension, each handle points to the address of the driver's table of
+        // functions. The table itself is not read.
+        library::file_at(unsafe { *self.0.cast() })
+    }
+
+    /// The files that change when its driver is updated or configured. They need not exist.
+    pub fn driver_files(self) -> Vec<PathBuf> {
+        let name = self.platform_text(CL_PLATFORM_NAME).unwrap_or_default();
+        let library = self.library();
+        let config = library
+            .as_deref()
+            .filter(|_| Vendor::of(&name) == Vendor::Intel);
+        config
+            .map(intel::config_file)
+            .into_iter()
+            .chain(library)
+            .collect()
+    }
+
     /// Its identity as keyed.
     pub fn identity(self) -> Result<Identity, CallError> {
         let platform_name = self.platform_text(CL_PLATFORM_NAME)?;
@@ -113,8 +141,17 @@ impl Device {
         extensions.dedup();
 
         let is_cpu = u64::from_ne_bytes(self.value(CL_DEVICE_TYPE)?) & CL_DEVICE_TYPE_CPU != 0;
+        let vendor = Vendor::of(&platform_name);
+        let mut variables = vendor.keyed_variables();
+        if vendor == Vendor::Intel && is_cpu {
+            variables.extend(
+                self.library()
+                    .iter()
+                    .flat_map(|it| intel::keyed_settings(it)),
+            );
+        }
         Ok(Identity {
-            variables: Vendor::of(&platform_name).keyed_variables(),
+            variables: variables.join(" "),
             platform_name,
             platform_version: self.platform_text(CL_PLATFORM_VERSION)?,
             device_vendor: self.text(CL_DEVICE_VENDOR)?,

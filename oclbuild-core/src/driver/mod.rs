@@ -1,11 +1,13 @@
 //! Every call into OpenCL that the build, the runtime and the command line tool make.
 
 mod device;
+mod library;
 mod program;
 
 use std::fmt;
 
 pub use self::device::{Device, list};
+pub use self::library::loader_file;
 pub use self::program::{Context, Program};
 
 /// An OpenCL call that failed.
