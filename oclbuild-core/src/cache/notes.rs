@@ -3,11 +3,15 @@
 //! A process writes what it is loading into a file that it keeps locked. The next process to find
 //! that file unlocked counts a death against each binary named there. It cannot tell a crash from
 //! an ordinary kill, so one death costs nothing, and more only set the binary aside for a while.
+//! A process that exits in good order deletes its file, even if another thread is still loading.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::process;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use super::{Cache, Class, Found, files};
@@ -16,6 +20,34 @@ use crate::key::Digest;
 const FREE: Digest = Digest([0; 32]);
 const FIRST_PAUSE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// The files to delete on exit. Each has its process's id, since a forked child inherits the list.
+static OWN_FILES: Mutex<Vec<(u32, PathBuf)>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static IS_LOADING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn own_files() -> MutexGuard<'static, Vec<(u32, PathBuf)>> {
+    OWN_FILES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn delete_on_exit(path: PathBuf) {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    extern "C" fn on_exit() {
+        // An exit from within a load is the driver's doing, and counts as a death.
+        if let (false, Ok(files)) = (IS_LOADING.get(), OWN_FILES.try_lock()) {
+            for (_, path) in files.iter().filter(|(owner, _)| *owner == process::id()) {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+    static REGISTER: Once = Once::new();
+    REGISTER.call_once(|| _ = atexit(on_exit));
+    own_files().push((process::id(), path));
+}
 
 /// Why a binary is not to be offered to the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,12 +106,14 @@ impl Notes {
             found = cache.files_in(files::NOTES);
         }
         let own_name = files::unique_near(&FREE);
+        let own_path = cache.path(Class::Loading, &own_name);
         let known = found.into_iter().map(|file| ((file.class, file.key), file));
         let state = State {
             known: known.collect(),
-            own_file: files::create_locked(&cache.path(Class::Loading, &own_name)).ok(),
+            own_file: files::create_locked(&own_path).ok(),
             slots: Vec::new(),
         };
+        delete_on_exit(own_path);
         Self {
             cache: cache.clone(),
             own_name,
@@ -127,7 +161,9 @@ impl Notes {
             slot
         };
         let slots: Vec<_> = ids.iter().map(claim).collect();
+        let was_loading = IS_LOADING.replace(true);
         let result = load();
+        IS_LOADING.set(was_loading);
         slots
             .into_iter()
             .for_each(|slot| self.state().set_slot(slot, FREE));
@@ -158,6 +194,8 @@ impl Notes {
 
 impl Drop for Notes {
     fn drop(&mut self) {
+        let own_path = self.cache.path(Class::Loading, &self.own_name);
+        own_files().retain(|(_, path)| *path != own_path);
         if self.state().own_file.take().is_some() {
             self.cache.remove(Class::Loading, &self.own_name);
         }
