@@ -127,6 +127,9 @@ impl Machine {
     pub fn open(choice: &Choice, jobs: Jobs, cache: Option<Cache>) -> Result<Self> {
         let (farm, selector) = (choice.farm(jobs, cache)?, choice.selector());
         let (devices, mut problems) = farm.select(&selector);
+        if !problems.is_empty() {
+            farm.check_room()?;
+        }
         if devices.is_empty() {
             if selector == Selector::Any {
                 problems.push(selector.no_match([].iter()));

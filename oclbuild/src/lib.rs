@@ -71,7 +71,7 @@ pub fn compile(dir: impl AsRef<Path>) -> Result<()> {
 pub mod tool {
     pub use crate::config::time_limit;
     pub use crate::diagnostics::Report;
-    pub use crate::farm::{Compiled, Farm, Found, Outcome, Request, libraries};
+    pub use crate::farm::{Compiled, Farm, Found, Outcome, Request};
     pub use crate::jobs::Jobs;
     pub use crate::pack::{Entry, Pack, replace_file};
     pub use crate::plan::{Plan, Project};

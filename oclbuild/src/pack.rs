@@ -20,6 +20,7 @@ use oclbuild_core::codec::{self, FormatError};
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
 
+use crate::farm::scratch_file;
 use crate::plan::is_hidden;
 
 const FORMAT: Format = Format {
@@ -142,11 +143,7 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
-    let mut builder = tempfile::Builder::new();
-    // The file is for sharing, so it gets the permissions of any new file.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let mut file = builder.prefix(".oclbuild-").tempfile_in(folder)?;
+    let mut file = scratch_file(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     Ok(file.persist(&path).map(drop)?)

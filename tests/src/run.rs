@@ -43,7 +43,7 @@ impl Run {
         let lines = self
             .stdout
             .lines()
-            .filter_map(|line| line.strip_prefix("cargo::warning="));
+            .filter_map(|line| line.strip_prefix("cargo:warning="));
         lines.collect::<Vec<_>>().join("\n")
     }
 

@@ -160,7 +160,7 @@ fn a_log_that_we_cannot_read_is_shown_whole_and_only_as_text() {
         .says("[2Jcaf\u{fffd} last");
     assert!(!run.text().contains(['\0', '\r', '\x1b']));
     let is_ours =
-        |line: &str| line.starts_with("cargo::warning=") || line.starts_with("cargo::rerun-if-");
+        |line: &str| line.starts_with("cargo:warning=") || line.starts_with("cargo:rerun-if-");
     assert!(run.stdout.lines().all(is_ours), "{run:?}");
     project
         .unset("FAULT_PLATFORM")

@@ -1,6 +1,6 @@
 //! `oclbuild devices`: what each driver offers.
 
-use oclbuild::tool::{self, Found, Jobs};
+use oclbuild::tool::{Found, Jobs};
 use oclbuild_core::identity::Identity;
 use oclbuild_core::selector::{Kind, Listing, Selector};
 use serde_json::{Value, json};
@@ -12,9 +12,9 @@ use crate::terminal::table;
 pub fn run(choice: &Choice) -> Result<Answer> {
     let (farm, selector) = (choice.farm(Jobs::new(None), None)?, choice.selector());
     let (devices, mut problems) = farm.list(false);
-    for library in tool::libraries() {
-        let has_device = devices.iter().any(|it| it.library() == Some(&library));
-        if !has_device && !problems.iter().any(|it| it.contains(&library)) {
+    for library in farm.libraries() {
+        let has_device = devices.iter().any(|it| it.library() == Some(library));
+        if !has_device && !problems.iter().any(|it| it.contains(library)) {
             problems.push(format!(
                 "the driver {library} is registered, but shows no device"
             ));

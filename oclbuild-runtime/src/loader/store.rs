@@ -60,9 +60,11 @@ impl Loader {
             {
                 continue;
             }
+            // A GPU in exclusive mode grants no second context, so the caller's has to serve.
+            let alone = driver::Context::new(target.device);
             let order = Order {
                 device: target.device,
-                context: &driver::Context::new(target.device)?,
+                context: alone.as_ref().unwrap_or(&self.context),
                 vendor: self.vendor,
                 text: match &mut text {
                     Some(text) => text,

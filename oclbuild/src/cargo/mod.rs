@@ -1,4 +1,6 @@
 //! The build step as Cargo runs it: environment in, files and directives out.
+//!
+//! Directives have one colon. Cargo refuses two from a crate whose `rust-version` is below 1.77.
 
 mod output;
 mod watch;
@@ -73,6 +75,10 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         project.survey(&jobs, cache.as_ref())
     })?;
     watch.plan(&plan);
+    if let Some((farm, (devices, _))) = &selection {
+        let files = devices.iter().flat_map(|it| &it.driver_files);
+        watch.binary_sources(files.chain(farm.registration_paths()).cloned());
+    }
     if plan.draft.files.is_empty() && !plan.report.has_errors() {
         warn("found no .cl file");
     }
@@ -82,7 +88,7 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         let sources = plan.draft.to_bytes();
         let has_programs = !plan.draft.programs.is_empty();
         let mut embedder = Embedder::new(&mut plan, Bundle::open(&sources)?, policy);
-        watch.paths([Pack::FOLDER.into()]);
+        watch.binary_sources([Pack::FOLDER.into()]);
         embedder.add_packs(&root.join(Pack::FOLDER))?;
         if let Some((farm, selection)) = selection.filter(|_| has_programs) {
             embedder.add_devices(farm, selection)?;
@@ -94,14 +100,14 @@ pub(crate) fn run(build: &Build) -> Result<()> {
     let reloads =
         settings.reload == Some(true) && env::var("PROFILE").is_ok_and(|it| it == "debug");
     output.write(&plan, reloads.then_some(&bare))?;
-    watch.emit(&output.path("watch"))
+    watch.emit(&output.path("watch"));
+    Ok(())
 }
 
-/// The devices and the time limit that variables ask for. Also watches what drivers depend on.
+/// The devices and the time limit that variables ask for. Also watches the variables of drivers.
 fn driver_choices(watch: &mut Watch) -> Result<(Selector, Option<Duration>)> {
-    let loader = farm::LOADER_VARIABLES.into_iter();
+    let loader = farm::LOADER_VARIABLES.into_iter().map(str::to_owned);
     watch.variables(loader.chain(Vendor::all_variables()));
-    watch.paths(farm::registration_paths());
     let selector = Selector::parse(&watch.variable(selector::VARIABLE).unwrap_or_default());
     let timeout = watch.variable("OCLBUILD_TIMEOUT").map(|text| {
         let limit = config::time_limit(text.parse().unwrap_or(0.0));
@@ -171,7 +177,7 @@ fn is_cross_build() -> bool {
 fn warn(text: &str) {
     for line in text.lines() {
         println!(
-            "cargo::warning={}",
+            "cargo:warning={}",
             line.replace(|it: char| it.is_control() && it != '\t', " ")
         );
     }

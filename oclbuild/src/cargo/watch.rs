@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
-
+use super::warn;
 use crate::plan::{Plan, is_hidden};
 
 pub(super) struct Watch {
     root: PathBuf,
     out_dir: PathBuf,
-    variables: BTreeSet<&'static str>,
+    variables: BTreeSet<String>,
     paths: BTreeSet<PathBuf>,
+    binary_sources: BTreeSet<PathBuf>,
 }
 
 impl Watch {
@@ -22,18 +22,19 @@ impl Watch {
             out_dir: out_dir.to_owned(),
             variables: BTreeSet::new(),
             paths: BTreeSet::new(),
+            binary_sources: BTreeSet::new(),
         }
     }
 
     /// Reads a variable, and reruns the build when it changes. Empty counts as unset.
-    pub fn variable(&mut self, name: &'static str) -> Option<String> {
-        self.variables.insert(name);
+    pub fn variable(&mut self, name: &str) -> Option<String> {
+        self.variables.insert(name.to_owned());
         let value = env::var_os(name)?.to_string_lossy().trim().to_owned();
         Some(value).filter(|it| !it.is_empty())
     }
 
     /// Variables that a driver reads.
-    pub fn variables(&mut self, names: impl Iterator<Item = &'static str>) {
+    pub fn variables(&mut self, names: impl Iterator<Item = String>) {
         self.variables.extend(names);
     }
 
@@ -43,6 +44,12 @@ impl Watch {
         let paths = paths.into_iter().map(|path| self.root.join(path));
         self.paths
             .extend(paths.filter(|path| !path.starts_with(&self.out_dir)));
+    }
+
+    /// Packs and drivers. Binaries are keyed, so missing a change to these costs only speed.
+    pub fn binary_sources(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.binary_sources
+            .extend(paths.into_iter().map(|path| self.root.join(path)));
     }
 
     /// The kernel folders, and every place where an include was looked for.
@@ -65,14 +72,48 @@ impl Watch {
         self.paths(plan.disk.consulted());
     }
 
-    /// Prints the directives. `links` is a folder of ours for watching what does not exist.
-    pub fn emit(self, links: &Path) -> Result<()> {
-        for name in &self.variables {
-            println!("cargo::rerun-if-env-changed={name}");
+    /// Whether Cargo can watch `folder`, which it does whole, without finding it changed each time.
+    fn is_quiet(&self, folder: &Path) -> bool {
+        let both = folder
+            .canonicalize()
+            .ok()
+            .zip(self.out_dir.canonicalize().ok());
+        both.is_some_and(|(folder, out_dir)| !out_dir.starts_with(folder))
+    }
+
+    /// Cargo sees only the time of the file at the end of a path, which may be old after a link on
+    /// the way is pointed elsewhere. It sees a link's own time only in a folder that it watches.
+    fn add_links(&mut self) {
+        let mut to_visit = Vec::from_iter(self.paths.iter().cloned());
+        let mut seen: BTreeSet<_> = self.root.ancestors().map(Path::to_owned).collect();
+        while let Some(path) = to_visit.pop() {
+            // Links at the top, such as `/lib`, are the system's own.
+            let Some(parent) = path.parent().filter(|it| it.parent().is_some()) else {
+                continue;
+            };
+            if !seen.insert(path.clone()) {
+                continue;
+            }
+            to_visit.push(parent.to_owned());
+            if let Ok(target) = path.read_link() {
+                to_visit.extend(parent.canonicalize().map(|it| it.join(target)));
+                let folder = if path.is_dir() { &path } else { parent };
+                if self.is_quiet(folder) {
+                    self.paths([folder.to_owned()]);
+                }
+            }
         }
+    }
+
+    /// Prints the directives. `links` is a folder of ours for watching what does not exist.
+    pub fn emit(mut self, links: &Path) {
+        for name in &self.variables {
+            println!("cargo:rerun-if-env-changed={name}");
+        }
+        self.add_links();
         let mut missing = Vec::new();
         let mut folder: Option<&Path> = None;
-        for path in &self.paths {
+        for path in self.paths.union(&self.binary_sources) {
             let is_covered = |folder| {
                 path.strip_prefix(folder)
                     .is_ok_and(|rest| !rest.starts_with(".."))
@@ -85,25 +126,44 @@ impl Watch {
                 folder = Some(path);
             }
         }
-        if !missing.is_empty() && cfg!(unix) {
-            link_all(&missing, links)
-                .with_context(|| format!("cannot fill {}", links.display()))?;
+        // Only Cargo sets this. Bazel and Nix run build scripts themselves, and refuse an output
+        // with links that lead nowhere.
+        let is_cargo = env::var_os("CARGO_MAKEFLAGS").is_some();
+        if is_cargo && link_all(&missing, links).is_ok() {
             self.directive(links);
+            return;
         }
-        Ok(())
+        // Windows lets few users make links. A new file also changes the folder above it.
+        let mut stand_ins = BTreeSet::new();
+        for path in missing.into_iter().filter(|it| self.paths.contains(*it)) {
+            let above = path.ancestors().find(|it| it.exists());
+            stand_ins.insert(above.filter(|it| self.is_quiet(it)).unwrap_or(path));
+        }
+        for path in stand_ins {
+            self.directive(path);
+            if is_cargo && !path.exists() {
+                warn(&format!(
+                    "every build reruns this step until {} exists, as links cannot be made here",
+                    path.display()
+                ));
+            }
+        }
     }
 
     /// Watches `path`, or if a directive cannot spell it, the nearest folder that one can.
     fn directive(&self, path: &Path) -> bool {
-        let spellings = path
+        let relative = path
             .strip_prefix(&self.root)
+            .ok()
+            .filter(|_| path != self.root);
+        let spellings = relative
             .unwrap_or(path)
             .ancestors()
             .filter_map(Path::to_str);
         let mut spellings = spellings.filter(|it| !it.is_empty() && !it.contains(char::is_control));
         spellings
             .next()
-            .inspect(|it| println!("cargo::rerun-if-changed={it}"))
+            .inspect(|it| println!("cargo:rerun-if-changed={it}"))
             .is_some()
     }
 }
@@ -115,11 +175,27 @@ fn link_all(missing: &[&Path], links: &Path) -> std::io::Result<()> {
         fs::remove_dir_all(links)?;
     }
     fs::create_dir(links)?;
+    let mut options = fs::File::options();
     #[cfg(unix)]
+    use std::os::unix::fs::symlink;
+    #[cfg(windows)]
+    use std::os::windows::fs::{OpenOptionsExt, symlink_file as symlink};
+    // `FILE_FLAG_BACKUP_SEMANTICS`, without which a folder cannot be opened.
+    #[cfg(windows)]
+    options.write(true).custom_flags(0x0200_0000);
     for (number, path) in missing.iter().enumerate() {
-        std::os::unix::fs::symlink(path, links.join(number.to_string()))?;
+        symlink(path, links.join(number.to_string()))?;
     }
-    #[cfg(not(unix))]
-    let _ = missing;
-    fs::File::open(links)?.set_modified(std::time::UNIX_EPOCH)
+    options
+        .read(true)
+        .open(links)?
+        .set_modified(std::time::UNIX_EPOCH)
+}
+
+impl Plan {
+    /// Whether the file with the real path `file` is one of the sources.
+    pub fn reads(&self, file: &Path) -> bool {
+        let mut real = self.disk.consulted().into_iter().flat_map(fs::canonicalize);
+        real.any(|it| it == file)
+    }
 }

@@ -1,18 +1,24 @@
 //! Finds the registered drivers as the loader would, so that each can be loaded alone.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
 use oclbuild_core::variable;
 
-/// The variables that tell a loader which drivers to load.
-pub(crate) const LOADER_VARIABLES: [&str; 5] = [
+/// The variables that decide which loader and drivers are loaded. Each holds paths.
+pub(crate) const LOADER_VARIABLES: [&str; 6] = [
+    "LD_LIBRARY_PATH",
     "OCL_ICD_VENDORS",
     "OCL_ICD_FILENAMES",
     "OPENCL_VENDOR_PATH",
     "OPENCL_DYLIB_PATH",
     "OPENCL_LAYERS",
 ];
+
+const USUAL_FOLDER: &str = "/etc/OpenCL/vendors";
+/// Rewritten whenever a package installs a library, whose own time may be that of its release.
+const LIBRARY_INDEX: &str = "/etc/ld.so.cache";
 
 /// What a worker loads.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,72 +42,115 @@ fn is_registration(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "icd")
 }
 
-/// A folder of `.icd` files, one such file, or one library.
-fn registry() -> PathBuf {
-    let folder = variable("OPENCL_VENDOR_PATH").unwrap_or_else(|| "/etc/OpenCL/vendors".into());
-    match variable("OCL_ICD_VENDORS") {
-        Some(file) if is_registration(&file) && folder.join(&file).is_file() => folder.join(file),
-        Some(path) => path,
-        None => folder,
-    }
+/// `path` as a worker must spell it, which runs in another folder. Cargo leaves the folder in which
+/// it was started, and where the application will run, in `PWD`.
+fn locate(path: PathBuf) -> PathBuf {
+    let is_bare_name = path.components().count() < 2;
+    let bases = env::current_dir().into_iter().chain(variable("PWD"));
+    // The system looks up a library's bare name.
+    let is_meant = |it: &PathBuf| it.is_dir() || !is_bare_name && it.exists();
+    let found = bases.map(|base| base.join(&path)).find(is_meant);
+    found.filter(|_| path != Path::new("")).unwrap_or(path)
 }
 
-/// The libraries of the drivers that are registered in files or variables.
-pub fn libraries() -> Vec<String> {
-    let registry = registry();
-    let mut files: Vec<_> = match fs::read_dir(&registry) {
-        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
-        Err(_) => vec![registry.clone()],
+/// The paths in one of [`LOADER_VARIABLES`].
+fn paths_in(name: &str) -> Vec<PathBuf> {
+    let paths: Vec<_> = match (name, variable(name)) {
+        (_, None) => Vec::new(),
+        ("OPENCL_DYLIB_PATH", Some(list)) => {
+            list.to_string_lossy().split(';').map(Into::into).collect()
+        }
+        ("OCL_ICD_VENDORS" | "OPENCL_VENDOR_PATH", Some(path)) => vec![path],
+        (_, Some(list)) => env::split_paths(&list).collect(),
     };
-    files.sort();
-    let texts = files
-        .iter()
-        .filter(|it| is_registration(it))
-        .flat_map(fs::read_to_string);
-    let mut libraries: Vec<_> = texts
-        .filter_map(|it| Some(it.lines().next()?.trim().into()))
-        .collect();
-    if registry
-        .file_name()
-        .is_some_and(|it| it.to_string_lossy().contains(".so"))
-        && !registry.is_dir()
-    {
-        libraries.push(registry);
-    }
-    libraries.extend(
-        variable("OCL_ICD_FILENAMES")
-            .iter()
-            .flat_map(env::split_paths),
-    );
-    // A worker runs in another folder; a bare name is for the system to look up.
-    let locate = |library: PathBuf| match library.components().count() {
-        0 | 1 => library,
-        _ => std::path::absolute(&library).unwrap_or(library),
-    };
-    libraries
-        .into_iter()
-        .map(|it| locate(it).to_string_lossy().into_owned())
-        .collect()
+    paths.into_iter().map(locate).collect()
 }
 
-/// The drivers to ask, each in workers of its own.
-pub(super) fn registered() -> Vec<Driver> {
-    let libraries = if cfg!(any(windows, target_os = "macos")) {
-        Vec::new()
-    } else {
-        libraries()
-    };
-    match libraries.is_empty() {
-        true => vec![Driver::All],
-        false => libraries.into_iter().map(Driver::Library).collect(),
-    }
+/// Those of [`LOADER_VARIABLES`] that are set, for a worker.
+pub(super) fn worker_variables() -> impl Iterator<Item = (&'static str, OsString)> {
+    LOADER_VARIABLES.into_iter().filter_map(|name| {
+        let is_semicolon = cfg!(windows) || name == "OPENCL_DYLIB_PATH";
+        let separator = OsString::from(if is_semicolon { ";" } else { ":" });
+        let paths = Vec::from_iter(paths_in(name).into_iter().map(PathBuf::into_os_string));
+        (!paths.is_empty()).then(|| (name, paths.join(&separator)))
+    })
 }
 
-/// The paths that change when a driver is installed, upgraded or removed.
-pub(crate) fn registration_paths() -> Vec<PathBuf> {
-    let libraries = libraries()
-        .into_iter()
+/// The folder of `.icd` files that was compiled into `loader`. Those of conda and NixOS have their
+/// own, and no call asks a loader for it.
+fn own_folder(loader: &Path) -> Option<PathBuf> {
+    let bytes = fs::read(loader).ok()?;
+    let texts = bytes.split(|&byte| byte == 0);
+    let texts = texts
+        .filter(|it| it.starts_with(b"/"))
+        .flat_map(str::from_utf8);
+    texts
         .map(PathBuf::from)
-        .filter(|it| it.is_absolute());
-    libraries.chain([registry()]).collect()
+        .find(|it| it.ends_with("OpenCL/vendors"))
+}
+
+/// The drivers that are registered in files or variables.
+#[derive(Default)]
+pub(super) struct Registry {
+    pub libraries: Vec<String>,
+    /// The paths that change when a driver is installed or removed.
+    pub paths: Vec<PathBuf>,
+}
+
+impl Registry {
+    /// Reads what the loader in the file `loader` would.
+    pub fn read(loader: Option<PathBuf>) -> Self {
+        let single = |name| paths_in(name).pop();
+        let folder = single("OPENCL_VENDOR_PATH").or_else(|| {
+            loader
+                .as_deref()
+                .map_or(Some(USUAL_FOLDER.into()), own_folder)
+        });
+        let in_folder = |file: &Path| Some(folder.as_ref()?.join(file)).filter(|it| it.is_file());
+        // A folder of `.icd` files, one such file, or one library.
+        let registry = match single("OCL_ICD_VENDORS") {
+            Some(file) if is_registration(&file) => in_folder(&file).or(Some(file)),
+            given => given.or(folder),
+        };
+        let mut files = match registry.as_ref().map(fs::read_dir) {
+            Some(Ok(entries)) => entries.flatten().map(|entry| entry.path()).collect(),
+            _ => Vec::from_iter(registry.clone()),
+        };
+        files.sort();
+        let texts = files
+            .iter()
+            .filter(|it| is_registration(it))
+            .flat_map(fs::read_to_string);
+        let is_library = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default();
+            name.to_string_lossy().contains(".so") && !path.is_dir()
+        };
+        let libraries: Vec<_> = texts
+            .filter_map(|it| Some(locate(it.lines().next()?.trim().into())))
+            .chain(registry.clone().filter(is_library))
+            .chain(paths_in("OCL_ICD_FILENAMES"))
+            .collect();
+        let paths = libraries.iter().filter(|it| it.is_absolute()).cloned();
+        let paths = paths
+            .chain(registry)
+            .chain(loader)
+            .chain([LIBRARY_INDEX.into()]);
+        Self {
+            paths: paths.collect(),
+            libraries: Vec::from_iter(libraries.iter().map(|it| it.to_string_lossy().into())),
+        }
+    }
+
+    /// The drivers to ask, each in workers of its own.
+    pub fn drivers(&self) -> Vec<Driver> {
+        match self.libraries.is_empty() {
+            true => vec![Driver::All],
+            false => self
+                .libraries
+                .iter()
+                .cloned()
+                .map(Driver::Library)
+                .collect(),
+        }
+    }
 }

@@ -4,28 +4,29 @@
 mod drivers;
 mod pool;
 mod process;
+mod scratch;
 mod worker;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use oclbuild_core::binary::{Grade, Stored};
 use oclbuild_core::bundle::{Bundle, ProgramRecord};
 use oclbuild_core::cache::{Cache, Class};
 use oclbuild_core::key::Digest;
 use oclbuild_core::selector::{Listing, Selector};
 use oclbuild_core::vendor::{Vendor, pocl};
-use tempfile::TempDir;
 
-use self::drivers::Driver;
-pub use self::drivers::libraries;
-pub(crate) use self::drivers::{LOADER_VARIABLES, registration_paths};
+pub(crate) use self::drivers::LOADER_VARIABLES;
+use self::drivers::{Driver, Registry};
 use self::pool::{Pool, Turn};
 use self::process::{Lost, Setup};
+pub(crate) use self::scratch::{scratch_file, scratch_folder};
 use self::worker::{Order, Reply};
 use crate::jobs::Jobs;
 
@@ -34,15 +35,6 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 /// A device that has timed out this often and built nothing is given up on.
 const MAX_HANGS: usize = 2;
 
-/// A folder below `base`, or among the system's temporary files, that is deleted when dropped.
-pub(crate) fn scratch_folder(base: Option<&Path>) -> Result<TempDir> {
-    let base = std::path::absolute(base.map_or_else(std::env::temp_dir, Path::to_owned))?;
-    let made = tempfile::Builder::new()
-        .prefix(".oclbuild-")
-        .tempdir_in(&base);
-    made.with_context(|| format!("cannot make a folder in {}", base.display()))
-}
-
 /// A device of this machine.
 #[derive(Clone, Debug)]
 pub struct Found {
@@ -50,6 +42,8 @@ pub struct Found {
     pub listing: Listing,
     /// The digest of its identity.
     pub digest: Digest,
+    /// The files that change when its driver is updated or configured.
+    pub(crate) driver_files: Vec<PathBuf>,
     driver: Driver,
 }
 
@@ -114,6 +108,7 @@ pub struct Farm {
     jobs: Jobs,
     cache: Option<Cache>,
     timeout: Duration,
+    registry: OnceLock<Registry>,
     pool: Pool,
 }
 
@@ -133,10 +128,47 @@ impl Farm {
     ) -> Result<Self> {
         Ok(Self {
             pool: Pool::new(jobs.most() + 2, scratch_folder(scratch)?),
+            registry: OnceLock::new(),
             jobs,
             cache,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
         })
+    }
+
+    fn inquire(&self, driver: &Driver, order: &Order) -> Result<(Reply, Vec<u8>), Lost> {
+        let setup = Setup {
+            driver: driver.clone(),
+            specialisations: String::new(),
+        };
+        let limit = self.timeout.min(LISTING_TIMEOUT);
+        self.pool.ask(setup, None, order, &[], limit)
+    }
+
+    fn registry(&self) -> &Registry {
+        self.registry.get_or_init(|| {
+            if cfg!(any(windows, target_os = "macos")) {
+                return Registry::default();
+            }
+            Registry::read(match self.inquire(&Driver::All, &Order::FindLoader) {
+                Ok((Reply::Loader(file), _)) => file,
+                _ => None,
+            })
+        })
+    }
+
+    /// Fails if the workers' disk is full, which explains any other failure of theirs.
+    pub fn check_room(&self) -> Result<()> {
+        self.pool.scratch.check_room()
+    }
+
+    /// The libraries of the drivers that are registered in files or variables.
+    pub fn libraries(&self) -> &[String] {
+        &self.registry().libraries
+    }
+
+    /// The paths that change when a driver is installed or removed.
+    pub(crate) fn registration_paths(&self) -> &[PathBuf] {
+        &self.registry().paths
     }
 
     /// Every device of every registered driver, and what went wrong with the other drivers.
@@ -146,16 +178,9 @@ impl Farm {
         let drivers = if together {
             vec![Driver::All]
         } else {
-            drivers::registered()
+            self.registry().drivers()
         };
-        let list = |driver: &Driver| {
-            let setup = Setup {
-                driver: driver.clone(),
-                specialisations: String::new(),
-            };
-            let limit = self.timeout.min(LISTING_TIMEOUT);
-            self.pool.ask(setup, None, &Order::List, &[], limit)
-        };
+        let list = |driver: &Driver| self.inquire(driver, &Order::List);
         // Listing mostly waits, so it takes no job tokens.
         let answers = Jobs::new(Some(drivers.len())).map(&drivers, list);
         let (mut devices, mut problems) = (Vec::new(), Vec::new());
@@ -164,7 +189,8 @@ impl Farm {
             match answer {
                 Ok((Reply::Devices(listings, errors), _)) => {
                     problems.extend(errors.into_iter().map(problem));
-                    devices.extend(listings.into_iter().map(|listing| Found {
+                    devices.extend(listings.into_iter().map(|(listing, driver_files)| Found {
+                        driver_files,
                         digest: listing.identity.digest(),
                         listing,
                         driver: driver.clone(),
@@ -303,6 +329,9 @@ impl Farm {
                 break;
             }
         }
+        if !matches!(answer, Ok((Reply::Built(_), _))) {
+            self.check_room()?;
+        }
         Ok(match answer {
             Ok((Reply::Built(about), packed)) => {
                 health.built.fetch_add(1, Ordering::Relaxed);
@@ -313,8 +342,8 @@ impl Farm {
                 Some(version) => Outcome::Skipped(format!("OpenCL C {version}")),
                 None => Outcome::Rejected(log),
             },
-            Ok((Reply::Failed(cause), _)) => Outcome::Failed(cause),
-            Ok((Reply::Devices(..) | Reply::Opened, _)) => {
+            Ok((Reply::Failed(cause) | Reply::NoContext(cause), _)) => Outcome::Failed(cause),
+            Ok((Reply::Loader(_) | Reply::Devices(..) | Reply::Opened, _)) => {
                 Outcome::Failed("the worker's answer makes no sense".to_owned())
             }
             Err(lost) => {

@@ -1,13 +1,13 @@
 //! Keeps workers for reuse, and decides when to start another.
 
-use std::collections::BTreeSet;
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
 use std::time::Duration;
 
 use oclbuild_core::key::Digest;
-use tempfile::TempDir;
 
 use super::process::{Lost, Setup, Worker};
+use super::scratch::Scratch;
 use super::worker::{Order, Reply};
 
 /// Nobody waits longer than this for a turn, so a start that hangs holds up no other.
@@ -30,22 +30,27 @@ struct State {
     idle: Vec<Worker>,
     waiting: BTreeSet<usize>,
     starting: usize,
+    /// For each device that has refused a context, whether it granted one to a lone worker.
+    exclusive: BTreeMap<Digest, bool>,
 }
 
 pub(super) struct Pool {
     most_idle: usize,
     state: Mutex<State>,
     changed: Condvar,
+    /// Shared by workers that run side by side, and held alone by one that must be the only one.
+    floor: RwLock<()>,
     // Last, so that the workers end before their folders go.
-    scratch: TempDir,
+    pub scratch: Scratch,
 }
 
 impl Pool {
-    pub fn new(most_idle: usize, scratch: TempDir) -> Self {
+    pub fn new(most_idle: usize, scratch: Scratch) -> Self {
         Self {
             most_idle,
             state: Mutex::default(),
             changed: Condvar::new(),
+            floor: RwLock::default(),
             scratch,
         }
     }
@@ -87,8 +92,44 @@ impl Pool {
         opened
     }
 
-    /// Has a worker with `setup` carry out `order`, as [`Worker::ask`] does.
+    /// Has a worker with `setup` carry out `order`, as [`Worker::ask`] does. A GPU in exclusive
+    /// mode grants one context in all, so a device that refuses one is tried with a lone worker.
     pub fn ask(
+        &self,
+        setup: Setup,
+        turn: Option<Turn>,
+        order: &Order,
+        text: &[u8],
+        limit: Duration,
+    ) -> Result<(Reply, Vec<u8>), Lost> {
+        let ask = || self.ask_once(setup.clone(), turn, order, text, limit);
+        let Order::Compile { device, .. } = order else {
+            return ask();
+        };
+        let is_refusal = |answer: &_| matches!(answer, Ok((Reply::NoContext(_), _)));
+        let is_exclusive = || self.state().exclusive.get(device).copied();
+        if is_exclusive() != Some(true) {
+            let _shared = self.floor.read();
+            let answer = ask();
+            if !is_refusal(&answer) || is_exclusive() == Some(false) {
+                return answer;
+            }
+        }
+        let _alone = self.floor.write();
+        if is_exclusive() == Some(true) {
+            let answer = ask();
+            if !is_refusal(&answer) {
+                return answer;
+            }
+        }
+        let idle = std::mem::take(&mut self.state().idle);
+        drop(idle);
+        let answer = ask();
+        self.state().exclusive.insert(*device, !is_refusal(&answer));
+        answer
+    }
+
+    fn ask_once(
         &self,
         setup: Setup,
         turn: Option<Turn>,
@@ -109,6 +150,7 @@ impl Pool {
 
     /// Ends the idle workers, unless someone is in line for one.
     pub fn dismiss(&self) {
+        let _shared = self.floor.read();
         let mut state = self.state();
         if state.waiting.is_empty() {
             let mut idle = std::mem::take(&mut state.idle);

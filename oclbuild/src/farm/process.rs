@@ -13,7 +13,7 @@ use oclbuild_core::vendor::{nvidia, pocl};
 use oclbuild_core::{WORKER_VARIABLE, codec};
 use tempfile::TempDir;
 
-use super::drivers::Driver;
+use super::drivers::{self, Driver};
 use super::worker::{self, DONE, Order, REPLY, Reply};
 
 /// What is settled when a worker starts.
@@ -72,6 +72,7 @@ impl Worker {
         command
             .current_dir(folder.path())
             .env(WORKER_VARIABLE, "compile")
+            .envs(drivers::worker_variables())
             .envs(pocl::WORKER_VARIABLES.iter().copied())
             .envs(nvidia::worker_variables(folder.path()))
             .env("MESA_SHADER_CACHE_DISABLE", "true")

@@ -1,8 +1,10 @@
 //! The child's side of a worker. A worker is this very executable, started with a variable that
 //! diverts it before `main`, so that the user's build script runs exactly once.
 
+use std::cell::LazyCell;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::io::{self, Read, Write};
+use std::path::PathBuf;
 use std::sync::mpsc;
 use std::{env, fs, process, thread};
 
@@ -22,6 +24,8 @@ pub(super) const DONE: &str = "oclbuild: replied";
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
+    /// Asks for the file of the loader, and starts no driver.
+    FindLoader,
     List,
     /// Makes this device's context now, rather than at its first program.
     Open(Digest),
@@ -35,8 +39,12 @@ pub(super) enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    Devices(Vec<Listing>, Vec<String>),
+    Loader(Option<PathBuf>),
+    /// The devices, each with its driver's files, and what went wrong with the others.
+    Devices(Vec<(Listing, Vec<PathBuf>)>, Vec<String>),
     Opened,
+    /// The device grants no context, perhaps because another worker has its only one.
+    NoContext(String),
     /// The packed binary follows.
     Built(About),
     Rejected(String),
@@ -93,24 +101,21 @@ fn serve() -> Result<()> {
         };
         process::abort();
     });
-    let (devices, errors) = driver::list();
-    let mut compiler = Compiler {
-        devices: devices
-            .iter()
-            .map(|it| (it.1.identity.digest(), it.clone()))
-            .collect(),
-        contexts: BTreeMap::new(),
-    };
+    let listed = LazyCell::new(driver::list);
+    let mut compiler = Compiler::default();
     for bytes in orders {
         let (reply, rest) = match codec::decode(&bytes)? {
+            (Order::FindLoader, _) => (Reply::Loader(driver::loader_file()), Vec::new()),
             (Order::List, _) => {
-                let listings = devices.iter().map(|(_, listing)| listing.clone()).collect();
+                let (devices, errors) = &*listed;
+                let describe = |it: &(Device, Listing)| (it.1.clone(), it.0.driver_files());
+                let listings = devices.iter().map(describe).collect();
                 let errors = errors.iter().map(ToString::to_string).collect();
                 (Reply::Devices(listings, errors), Vec::new())
             }
             (Order::Open(device), _) => {
                 // The first program meets a failure again, and reports it.
-                let _ = compiler.open(device);
+                let _ = compiler.open(&listed.0, device);
                 (Reply::Opened, Vec::new())
             }
             (
@@ -121,7 +126,7 @@ fn serve() -> Result<()> {
                 },
                 text,
             ) => compiler
-                .compile(device, text, &options, keep_intermediate)
+                .compile(&listed.0, device, text, &options, keep_intermediate)
                 .unwrap_or_else(|error| (Reply::Failed(format!("{error:#}")), Vec::new())),
         };
         fs::write(REPLY, [codec::encode(&reply), rest].concat())?;
@@ -130,33 +135,44 @@ fn serve() -> Result<()> {
     Ok(())
 }
 
+#[derive(Default)]
 struct Compiler {
-    devices: BTreeMap<Digest, (Device, Listing)>,
-    contexts: BTreeMap<Digest, Context>,
+    opened: BTreeMap<Digest, (Device, Vendor, Context)>,
 }
 
 impl Compiler {
-    fn open(&mut self, digest: Digest) -> Result<(&(Device, Listing), &Context)> {
-        let found = self.devices.get(&digest).context("the device is gone")?;
-        let context = match self.contexts.entry(digest) {
+    fn open(
+        &mut self,
+        devices: &[(Device, Listing)],
+        digest: Digest,
+    ) -> Result<&(Device, Vendor, Context)> {
+        Ok(match self.opened.entry(digest) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Context::new(found.0)?),
-        };
-        Ok((found, context))
+            Entry::Vacant(new) => {
+                let found = devices.iter().rfind(|it| it.1.identity.digest() == digest);
+                let (device, listing) = found.context("the device is gone")?;
+                let vendor = Vendor::of(&listing.identity.platform_name);
+                new.insert((*device, vendor, Context::new(*device)?))
+            }
+        })
     }
 
     fn compile(
         &mut self,
+        devices: &[(Device, Listing)],
         digest: Digest,
         text: &[u8],
         options: &str,
         keep_intermediate: bool,
     ) -> Result<(Reply, Vec<u8>)> {
-        let ((device, listing), context) = self.open(digest)?;
+        let (device, vendor, context) = match self.open(devices, digest) {
+            Ok(opened) => opened,
+            Err(error) => return Ok((Reply::NoContext(format!("{error:#}")), Vec::new())),
+        };
         let finished = binary::finish(&binary::Order {
             device: *device,
             context,
-            vendor: Vendor::of(&listing.identity.platform_name),
+            vendor: *vendor,
             text,
             options,
             in_worker: true,

@@ -9,9 +9,10 @@
 //! | `FAULT_IDENTITY` | `driver-version`, `device-version`, `device-name` or `platform-version`: a word is added to it |
 //! | `FAULT_VENDOR` | Replaces the platform's name, so that one driver takes another vendor's paths |
 //! | `FAULT_LOG` | A file whose bytes replace every build log |
+//! | `FAULT_EXCLUSIVE` | A file that each context locks until its process ends, so that only one can be made |
 //!
 //! The steps are `list`, `source-build`, `fetch`, `binary-create`, `binary-build` and
-//! `binary-kernel`. The actions are `hang`, `abort`, `refuse` and `exhaust`.
+//! `binary-kernel`. The actions are `hang`, `abort`, `exit`, `refuse` and `exhaust`.
 
 #![allow(
     non_snake_case,
@@ -61,6 +62,7 @@ fn step(name: &str, refusal: i32) -> Result<(), i32> {
         None => Ok(()),
         Some("refuse") => Err(refusal),
         Some("exhaust") => Err(CL_OUT_OF_HOST_MEMORY),
+        Some("exit") => std::process::exit(1),
         Some("hang") => loop {
             std::thread::park();
         },
@@ -166,6 +168,25 @@ unsafe extern "C" fn device_ids(
     step("list", CL_INVALID_PLATFORM)
         .err()
         .unwrap_or_else(|| forward!(clGetDeviceIDs(platform, kind, count, ids, count_ret)))
+}
+
+unsafe extern "C" fn context(
+    properties: *const isize,
+    count: u32,
+    devices: *const Handle,
+    notify: Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, Handle)>,
+    data: Handle,
+    code: *mut i32,
+) -> Handle {
+    if let Some(path) = env::var_os("FAULT_EXCLUSIVE") {
+        let file = Box::leak(Box::new(fs::File::create(path).unwrap()));
+        if file.try_lock().is_err() {
+            return refused(CL_DEVICE_NOT_AVAILABLE, code);
+        }
+    }
+    forward!(clCreateContext(
+        properties, count, devices, notify, data, code
+    ))
 }
 
 unsafe extern "C" fn with_source(
@@ -292,6 +313,7 @@ unsafe extern "C" fn clInitLayer(
         clGetPlatformInfo: Some(platform_info),
         clGetDeviceIDs: Some(device_ids),
         clGetDeviceInfo: Some(device_info),
+        clCreateContext: Some(context),
         clCreateProgramWithSource: Some(with_source),
         clCreateProgramWithBinary: Some(with_binary),
         clBuildProgram: Some(build),
