@@ -8,6 +8,7 @@
 //! name, so that a better binary can follow a worse one without anything being read or replaced.
 
 use std::fs;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
@@ -25,6 +26,10 @@ use oclbuild_core::key::Digest;
 use reqwest::Url;
 
 const LAYOUT: &str = "v1";
+/// How long a server may be silent during a listing or a download.
+const SILENCE: &str = "30s";
+/// How long one request may take. The library's 30 s are too few for a large entry on a slow link.
+const WHOLE_REQUEST: &str = "1h";
 const GRADES: [(Grade, &str); 3] = [
     (Grade::Fetched, "fetched"),
     (Grade::Warmed, "warmed"),
@@ -85,7 +90,10 @@ pub enum Download {
 }
 
 pub struct Store {
-    objects: Box<dyn ObjectStore>,
+    objects: Arc<dyn ObjectStore>,
+    /// The same store. Its client has no limit on silence, since a server says nothing until an
+    /// upload is complete.
+    uploads: Arc<dyn ObjectStore>,
     root: Path,
 }
 
@@ -96,25 +104,31 @@ impl Store {
             return Self::in_folder(location.as_ref(), may_create);
         }
         let url = Url::parse(location)?;
-        // The default would keep a CI job waiting for minutes on a server that is down.
+        // Only the count ends the retries, however long each try took.
         let retry = RetryConfig {
             max_retries: 5,
-            retry_timeout: Duration::from_secs(45),
+            retry_timeout: Duration::from_secs(6 * 60 * 60),
             ..RetryConfig::default()
         };
         #[allow(deprecated, reason = "it lacks only post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         macro_rules! open {
-            ($builder:ty) => {
-                Box::new(
-                    <$builder>::from_env()
-                        .with_url(location)
-                        .with_retry(retry)
-                        .build()?,
-                )
-            };
+            ($builder:ty) => {{
+                let mut builder = <$builder>::from_env().with_url(location).with_retry(retry);
+                for (name, ours) in [("timeout", WHOLE_REQUEST), ("read_timeout", SILENCE)] {
+                    let key = name.parse()?;
+                    // A limit from the user's variables stands.
+                    if builder.get_config_value(&key) == <$builder>::new().get_config_value(&key) {
+                        builder = builder.with_config(key, ours);
+                    }
+                }
+                let patient = builder
+                    .clone()
+                    .with_config("read_timeout".parse()?, WHOLE_REQUEST);
+                [Arc::new(builder.build()?), Arc::new(patient.build()?)]
+            }};
         }
-        let objects: Box<dyn ObjectStore> = match url.scheme() {
+        let [objects, uploads]: [Arc<dyn ObjectStore>; 2] = match url.scheme() {
             "s3" => open!(AmazonS3Builder),
             "gs" => open!(GoogleCloudStorageBuilder),
             "az" => open!(MicrosoftAzureBuilder),
@@ -128,7 +142,11 @@ impl Store {
             _ => bail!("a store is s3://, gs://, az://, file:// or the path of a folder"),
         };
         let root = Path::from_url_path(url.path())?.join(LAYOUT);
-        Ok(Self { objects, root })
+        Ok(Self {
+            objects,
+            uploads,
+            root,
+        })
     }
 
     fn in_folder(folder: &std::path::Path, may_create: bool) -> Result<Self> {
@@ -137,8 +155,10 @@ impl Store {
         }
         // The library would take a plain file for an empty store.
         fs::read_dir(folder)?;
+        let objects = Arc::new(LocalFileSystem::new_with_prefix(folder)?);
         Ok(Self {
-            objects: Box::new(LocalFileSystem::new_with_prefix(folder)?),
+            uploads: objects.clone(),
+            objects,
             root: LAYOUT.into(),
         })
     }
@@ -185,7 +205,7 @@ impl Store {
 
     /// Uploads an object, which appears whole or not at all.
     pub async fn put(&self, name: &Name, bytes: Vec<u8>) -> Result<()> {
-        self.objects.put(&self.path(name), bytes.into()).await?;
+        self.uploads.put(&self.path(name), bytes.into()).await?;
         Ok(())
     }
 }

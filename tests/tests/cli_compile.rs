@@ -112,3 +112,22 @@ fn a_link_as_the_output_stays_a_link() {
     assert!(project.path("link").is_symlink());
     assert_ne!(fs::read(project.path("real")).unwrap(), b"");
 }
+
+#[test]
+fn no_file_that_the_program_reads_is_overwritten() {
+    let project = Project::new(&[Oclgrind]);
+    project
+        .file("a.cl", "#include \"v.h\"\nkernel void k() {}\n")
+        .file("v.h", "#include <deep.h>\n")
+        .file("../far/deep.h", "// deep\n");
+    std::os::unix::fs::symlink("v.h", project.path("link")).unwrap();
+    for out in ["a.cl", "v.h", "link", "../far/deep.h"] {
+        let before = fs::read(project.path(out)).unwrap();
+        let line = format!(
+            "compile a.cl -I {} -o {out}",
+            project.outside("far").display()
+        );
+        project.cli(&line).exits(2).says("is the source file");
+        assert_eq!(fs::read(project.path(out)).unwrap(), before);
+    }
+}

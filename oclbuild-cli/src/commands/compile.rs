@@ -74,22 +74,25 @@ impl Arguments {
     }
 }
 
-/// The real path of `file`, if that can be read.
-fn readable(file: &Path) -> io::Result<PathBuf> {
+fn readable(file: &Path) -> io::Result<()> {
     match fs::metadata(file)?.is_file() {
-        true => fs::File::open(file).and_then(|_| fs::canonicalize(file)),
+        true => fs::File::open(file).map(drop),
         false => Err(io::Error::other("it is not a plain file")),
     }
 }
 
 pub fn run(arguments: &Arguments) -> Result<Answer> {
     let (file, out) = (&arguments.file, &arguments.out);
-    let source = readable(file).with_context(|| format!("cannot read {}", file.display()))?;
-    if fs::canonicalize(out).is_ok_and(|it| it == source) {
-        return Err(Status::Usage.because(format!("{} is the source file", out.display())));
-    }
+    readable(file).with_context(|| format!("cannot read {}", file.display()))?;
     let (jobs, cache) = (Jobs::new(Some(1)), machine::optional_cache());
-    let (loaded, faults) = Loaded::survey(&arguments.project()?, &jobs, cache.as_ref())?;
+    let project = arguments.project()?;
+    let (loaded, faults) = Loaded::survey(&project, &jobs, cache.as_ref())?;
+    if let Ok(existing) = fs::canonicalize(out)
+        && project.survey(&jobs, cache.as_ref())?.reads(&existing)
+    {
+        let cause = format!("{} is the source file, or is included by it", out.display());
+        return Err(Status::Usage.because(cause));
+    }
     refuse_faults(&faults)?;
     let bundles = [loaded];
     let recipe = bundles[0].bundle().programs()?.remove(0).1.recipe;

@@ -1,6 +1,7 @@
 //! `oclbuild cache push` and `pull`, through a folder and through an S3 server.
 
 mod s3;
+mod slow;
 
 use std::fs;
 use std::ops::Range;
