@@ -39,11 +39,11 @@ pub fn download(name: &str) -> PathBuf {
 
 /// A file in the folder of this profile's executables, such as `script` or `oclbuild`.
 pub fn built(name: &str) -> PathBuf {
-    let path = std::env::current_exe()
-        .unwrap()
-        .parent()
-        .unwrap()
-        .with_file_name(name);
+    // Tests lie in `deps` up to some release of Cargo, and below `build` after it.
+    let test = std::env::current_exe().unwrap();
+    let mut folders = test.ancestors();
+    let below = folders.find(|it| it.ends_with("deps") || it.ends_with("build"));
+    let path = below.unwrap().with_file_name(name);
     assert!(
         path.exists(),
         "{} is missing; run cargo build --workspace",

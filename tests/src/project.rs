@@ -77,7 +77,7 @@ impl Project {
         ] {
             project.set(name, project.outside(path));
         }
-        project.set("OPENCL_LAYERS", built("deps/libfault_layer.so"));
+        project.set("OPENCL_LAYERS", built("libfault_layer.so"));
         project.set("RUSTICL_ENABLE", "llvmpipe").set("LP_CL", "1");
         project.drivers(drivers);
         project
@@ -239,7 +239,7 @@ impl Project {
     }
 
     fn target() -> PathBuf {
-        built("deps")
+        built("script")
             .parent()
             .unwrap()
             .with_file_name("test-crates")
