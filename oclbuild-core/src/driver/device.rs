@@ -72,8 +72,9 @@ impl Device {
     /// An OpenCL 3.0 list of names with versions, which is empty on an older device.
     fn name_versions(self, parameter: cl_device_info) -> Vec<(String, Version)> {
         let data = self.data(parameter).unwrap_or_default();
-        let entries = data.chunks_exact(size_of::<cl_name_version>());
+        let (entries, _) = data.as_chunks::<{ size_of::<cl_name_version>() }>();
         entries
+            .iter()
             .filter_map(|entry| {
                 let (version, name) = entry.split_first_chunk()?;
                 let version = u32::from_ne_bytes(*version);
