@@ -5,6 +5,8 @@
 //! build script and application without `rustc`, from the executables `script` and `probe`.
 
 mod cli;
+mod comparison;
+mod generated;
 mod project;
 mod run;
 
@@ -14,10 +16,12 @@ use std::ptr::null_mut;
 use oclbuild_runtime::opencl3::command_queue::CommandQueue;
 use oclbuild_runtime::opencl3::context::Context;
 use oclbuild_runtime::opencl3::kernel::Kernel;
-use oclbuild_runtime::opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use oclbuild_runtime::opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, ClMem};
 use oclbuild_runtime::opencl3::types::CL_BLOCKING;
 use oclbuild_runtime::{Library, Origin};
 
+pub use crate::comparison::{Comparison, print_comparison};
+pub use crate::generated::{Binding, Generated};
 pub use crate::project::{Driver, Project};
 pub use crate::run::{Run, wait_until};
 
@@ -60,21 +64,27 @@ pub fn kernel_source(name: &str, value: impl std::fmt::Display) -> String {
 /// Runs one work-item of a kernel whose first argument is `global int *`, on the context's
 /// `device`th device, and returns what it stored. Other arguments are left as they are.
 pub fn result_of(context: &Context, device: usize, kernel: &Kernel) -> i32 {
-    let mut result = [0];
-    // SAFETY: the kernel writes one `int` into a buffer of one, and we wait for it.
+    results_of(context, device, kernel, 1)[0]
+}
+
+/// Like [`result_of`], for a kernel that stores up to `count` values. The rest are zeros.
+pub fn results_of(context: &Context, device: usize, kernel: &Kernel, count: usize) -> Vec<i32> {
+    let mut results = vec![0; count];
+    // SAFETY: the kernel writes at most `count` values into a buffer of as many, and we wait for it.
     unsafe {
         let queue = CommandQueue::create(context, context.devices()[device], 0).unwrap();
-        let buffer = Buffer::<i32>::create(context, CL_MEM_READ_WRITE, 1, null_mut()).unwrap();
+        let zeros = results.as_mut_ptr().cast();
+        let buffer = Buffer::<i32>::create(context, CL_MEM_COPY_HOST_PTR, count, zeros).unwrap();
         kernel.set_arg(0, &buffer.get()).unwrap();
         let one = [1].as_ptr();
         queue
             .enqueue_nd_range_kernel(kernel.get(), 1, null_mut(), one, one, &[])
             .unwrap();
         queue
-            .enqueue_read_buffer(&buffer, CL_BLOCKING, 0, &mut result, &[])
+            .enqueue_read_buffer(&buffer, CL_BLOCKING, 0, &mut results, &[])
             .unwrap();
     }
-    result[0]
+    results
 }
 
 /// The bundle in the file `path`, as if it were embedded.

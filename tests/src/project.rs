@@ -6,9 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use oclbuild_runtime::opencl3::context::Context;
+use oclbuild_runtime::{Library, device};
 use tempfile::TempDir;
 
-use crate::{Run, built, checkout, download};
+use crate::{Generated, Run, built, checkout, download};
+
+/// The variable that gives the bundle's path to the process of [`Project::in_own_process`].
+const BUNDLE: &str = "TEST_BUNDLE";
 
 /// A real driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +22,8 @@ pub enum Driver {
     Pocl,
     /// Mesa's rusticl on llvmpipe.
     Rusticl,
+    /// Mesa's Clover on llvmpipe, which has only OpenCL C 1.1.
+    Clover,
     /// Oclgrind, which starts and compiles fastest.
     Oclgrind,
     /// Intel's CPU runtime. It comes from conda-forge, so tests with it are `#[ignore]`.
@@ -33,6 +40,7 @@ impl Driver {
         match self {
             Self::Pocl => registered("pocl"),
             Self::Rusticl => registered("rusticl"),
+            Self::Clover => registered("mesa"),
             Self::Oclgrind => "/usr/lib/oclgrind/liboclgrind-rt-icd.so".to_owned(),
             Self::Intel => download("intel")
                 .join("lib/intel-ocl-cpu/libintelocl.so")
@@ -105,6 +113,12 @@ impl Project {
         self
     }
 
+    /// Makes PoCL and Oclgrind add `options` to every compile, as a driver's own macros would be.
+    pub fn driver_options(&mut self, options: &str) -> &mut Self {
+        self.set("POCL_EXTRA_BUILD_FLAGS", options)
+            .set("OCLGRIND_BUILD_OPTIONS", options)
+    }
+
     /// Unsets a variable.
     pub fn unset(&mut self, name: &str) -> &mut Self {
         self.variables.remove(name);
@@ -157,6 +171,11 @@ impl Project {
     /// The bundle from the last [`build`](Self::build).
     pub fn bundle(&self) -> PathBuf {
         self.outside("out/oclbuild/kernels.bundle")
+    }
+
+    /// The Rust from the last [`build`](Self::build).
+    pub fn generated(&self) -> Generated {
+        Generated::beside(self.bundle())
     }
 
     /// An application with that bundle, which carries out `steps`; `probe.rs` lists them.
@@ -250,13 +269,24 @@ impl Project {
         Self::target().join(profile).join(&self.name)
     }
 
+    /// Like [`in_own_process`](Self::in_own_process), with the bundle loaded and its Rust at hand.
+    pub fn with_library(
+        prepare: impl FnOnce() -> Self,
+        body: impl FnOnce(&Context, &Library, &Generated),
+    ) {
+        Self::in_own_process(prepare, |bundle| {
+            let context = device::context().unwrap();
+            let generated = Generated::beside(env::var_os(BUNDLE).unwrap());
+            body(&context, &bundle.load(&context).unwrap(), &generated);
+        });
+    }
+
     /// Runs `body` in a new process with the project's environment, since drivers read theirs
     /// only once. That process runs the calling test again, so `prepare` is a closure.
     pub fn in_own_process(
         prepare: impl FnOnce() -> Self,
         body: impl FnOnce(oclbuild_runtime::Bundle),
     ) {
-        const BUNDLE: &str = "TEST_BUNDLE";
         if let Some(path) = env::var_os(BUNDLE) {
             return body(crate::bundle_from(path));
         }

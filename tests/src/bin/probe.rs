@@ -6,15 +6,22 @@
 //! | `PROGRAM:KERNEL` | The same, for a kernel of one program |
 //! | `--origin=PROGRAM` | `PROGRAM: ` and its origin |
 //! | `--compile=FILE[ OPTIONS]` | Nothing; makes the program `FILE` at run time |
+//! | `--specialize=PROGRAM NAME=VALUE` | Nothing; makes the program `tuned` |
+//! | `--launcher=PROGRAM:KERNEL[@OTHER]` | `KERNEL: granted`, or `KERNEL: refused: ` and the cause; `OTHER` is the program to take it from |
+//! | `--compare=PROGRAM` | A line for `Project::compare` |
 //! | `--preload` | The number of kernels, and of programs that are embedded |
 //! | `--warm` | `warmed ` and the number of binaries stored |
 
-use oclbuild_runtime::{Result, device};
-use oclbuild_tests::{bundle_from, load_everything, result_of};
+use std::cell::LazyCell;
+
+use oclbuild_runtime::{Error, Result, device};
+use oclbuild_tests::{Generated, bundle_from, load_everything, print_comparison, result_of};
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let bundle = bundle_from(arguments.next().unwrap());
+    let path = arguments.next().unwrap();
+    let bundle = bundle_from(&path);
+    let generated = LazyCell::new(|| Generated::beside(&path));
     let context = device::context()?;
     let library = bundle.load(&context)?;
     for step in arguments {
@@ -23,6 +30,22 @@ fn main() -> Result<()> {
         } else if let Some(rest) = step.strip_prefix("--compile=") {
             let (file, options) = rest.split_once(' ').unwrap_or((rest, ""));
             library.compile(file, &std::fs::read_to_string(file).unwrap(), options)?;
+        } else if let Some(rest) = step.strip_prefix("--specialize=") {
+            let (program, define) = rest.split_once(' ').unwrap();
+            library.specialize("tuned", program, define.split_once('='))?;
+        } else if let Some(rest) = step.strip_prefix("--launcher=") {
+            let (program, name) = rest.split_once(':').unwrap();
+            let (name, source) = name.split_once('@').unwrap_or((name, program));
+            match generated
+                .binding(program, name)
+                .launcher(&library.program(source)?)
+            {
+                Ok(_) => println!("{name}: granted"),
+                Err(Error::Signature { cause, .. }) => println!("{name}: refused: {cause}"),
+                Err(error) => return Err(error),
+            }
+        } else if let Some(program) = step.strip_prefix("--compare=") {
+            print_comparison(&context, &library, &generated, program);
         } else if step == "--preload" {
             let (kernels, embedded) = load_everything(&library)?;
             println!("{kernels} kernels, {embedded} programs embedded");
