@@ -72,7 +72,7 @@ fn a_contradiction_at_build_time_is_kept_in_the_bundle_and_the_cache() {
         project.calls();
         warns_at_the_declaration(&project.build());
         fs::remove_dir_all(project.outside("cache")).unwrap();
-        refuses_only_the_launcher(&project, "embedded");
+        refuses_only_the_launcher(&project, "Embedded");
         assert_eq!(project.count("source-build"), 0, "{driver:?}");
     }
 }
@@ -82,10 +82,10 @@ fn a_contradiction_on_another_machine_is_kept_in_its_cache() {
     for driver in [Oclgrind, Pocl] {
         let project = contradicted(&[]);
         project.build().succeeds().never_says("typed launcher");
-        refuses_only_the_launcher(project.drivers(&[driver]), "source");
+        refuses_only_the_launcher(project.drivers(&[driver]), "Source");
         project.run(&["--warm"]).succeeds();
         project.calls();
-        refuses_only_the_launcher(&project, "cache");
+        refuses_only_the_launcher(&project, "Cache");
         assert_eq!(project.count("source-build"), 0, "{driver:?}");
     }
 }
@@ -97,7 +97,7 @@ fn a_contradiction_is_kept_in_a_pack() {
     fs::remove_dir_all(project.outside("cache")).unwrap();
     project.calls();
     warns_at_the_declaration(&project.drivers(&[]).build_as("locked"));
-    refuses_only_the_launcher(project.drivers(&[Oclgrind]), "embedded");
+    refuses_only_the_launcher(project.drivers(&[Oclgrind]), "Embedded");
     assert_eq!(project.count("source-build"), 0);
 }
 
@@ -141,7 +141,7 @@ fn every_kind_of_difference_is_noticed() {
     // The name, what the host expects of `@`, what the device has, and the argument.
     let pointer = "global @ *data";
     let rows = [
-        ("size", "char @", "long @", pointer),
+        ("width", "char @", "long @", pointer),
         ("kind", "int @", "float @", pointer),
         ("sign", "int @", "uint @", pointer),
         ("lanes", "float3 @", "float4 @", pointer),

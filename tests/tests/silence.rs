@@ -31,9 +31,9 @@ fn a_file_included_only_in_an_unexpected_branch_stays_a_program() {
         .file("kernels/old.cl", kernel_source("old", 2));
     project.build().succeeds();
     let run = project.run(&["k", "part", "old"]);
-    run.says("k = 8 from embedded")
-        .says("part = 1 from embedded")
-        .says("old = 2 from embedded");
+    run.says("k = 8 from Embedded")
+        .says("part = 1 from Embedded")
+        .says("old = 2 from Embedded");
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_kernel_that_the_driver_does_not_report_is_a_warning() {
     );
     assert_holds(&project.build().succeeds().warnings(), &["`step`"]);
     project.cli("check").says("warning").says("`step`");
-    project.run(&["k"]).says("k = 8 from embedded");
+    project.run(&["k"]).says("k = 8 from Embedded");
 }
 
 #[test]

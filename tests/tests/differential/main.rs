@@ -72,7 +72,7 @@ fn launcher_faults(cases: &[Case], generated: &Generated, found: &Comparison) ->
 #[test]
 fn random_conditions_give_what_the_driver_gives() {
     let first = setting("FUZZ_SEED", 0);
-    let seeds = first..first + setting("FUZZ_ROUNDS", 50);
+    let seeds = first..first + setting("FUZZ_ROUNDS", 100);
     let cases: Vec<_> = seeds.map(Case::new).collect();
     let (mut kernels, mut granted, mut wrong) = (0, 0, 0);
     for cases in cases.chunks(CASES_IN_A_CRATE) {
