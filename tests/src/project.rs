@@ -245,6 +245,8 @@ impl Project {
             );
         }
         command.envs(env::var_os("RUSTUP_TOOLCHAIN").map(|it| ("RUSTUP_TOOLCHAIN", it)));
+        // Some dependencies ship a rust-toolchain.toml, for which rustup would update the toolchain.
+        command.env("RUSTUP_AUTO_INSTALL", "0");
         command
             .env("CARGO_TARGET_DIR", Self::target())
             .env("CARGO_NET_OFFLINE", "true");
