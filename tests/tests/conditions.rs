@@ -399,7 +399,7 @@ fn what_depends_on_the_bounds_of_files_survives_inlining() {
 #[test]
 fn guarded_headers_under_a_condition_are_not_inlined_exponentially() {
     let header = |index: i32| {
-        let earlier = (index - 2).max(0)..index;
+        let earlier = (0..index).rev().take(2);
         let includes: String = earlier
             .map(|it| format!("#include \"h{it}.h\"\n"))
             .collect();
