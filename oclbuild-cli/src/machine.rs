@@ -62,7 +62,7 @@ impl Work {
     /// The bundles of the target, and the machine to compile them on.
     pub fn open(&self, cache: Option<Cache>) -> Result<(Vec<Loaded>, Machine)> {
         let jobs = Jobs::new(self.jobs.map(usize::from));
-        let (bundles, faults) = self.target.survey(&jobs, cache.as_ref())?;
+        let (bundles, faults) = self.target.survey(&jobs)?;
         refuse_faults(&faults)?;
         Ok((bundles, Machine::open(&self.choice, jobs, cache)?))
     }
@@ -70,7 +70,7 @@ impl Work {
     /// As [`open`](Self::open), but goes on without faulty programs, and reports them.
     pub fn survey(&self, cache: Option<Cache>) -> Result<(Vec<Loaded>, Report, Machine)> {
         let jobs = Jobs::new(self.jobs.map(usize::from));
-        let (bundles, faults) = self.target.survey(&jobs, cache.as_ref())?;
+        let (bundles, faults) = self.target.survey(&jobs)?;
         match Machine::open(&self.choice, jobs, cache) {
             Ok(machine) => Ok((bundles, faults, machine)),
             // Those faults can be mended with no device at hand.

@@ -1,7 +1,7 @@
 //! A shared store of cache entries: a bucket or a folder.
 //!
 //! ```text
-//! URL/v1/DEVICE/KEY.GRADE      a cache entry, byte for byte
+//! URL/v2/DEVICE/KEY.GRADE      a cache entry, byte for byte
 //! ```
 //!
 //! The device's digest is a folder, so that a machine lists only what fits it. The grade is in the
@@ -25,7 +25,7 @@ use oclbuild_core::codec::{self, FormatError};
 use oclbuild_core::key::Digest;
 use reqwest::Url;
 
-const LAYOUT: &str = "v1";
+const LAYOUT: &str = "v2";
 /// How long a server may be silent during a listing or a download.
 const SILENCE: &str = "30s";
 /// How long one request may take. The library's 30 s are too few for a large entry on a slow link.

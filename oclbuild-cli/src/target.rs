@@ -7,7 +7,6 @@ use anyhow::{Context, anyhow, bail, ensure};
 use oclbuild::Build;
 use oclbuild::tool::{Jobs, Pack, Project, Report};
 use oclbuild_core::bundle::Bundle;
-use oclbuild_core::cache::Cache;
 use oclbuild_core::codec::FormatError;
 
 use crate::answer::{Result, Status};
@@ -40,9 +39,14 @@ impl Loaded {
     }
 
     /// Reads the sources of `project` from disk. Faulty programs are left out, and reported.
-    pub fn survey(project: &Project, jobs: &Jobs, cache: Option<&Cache>) -> Result<(Self, Report)> {
-        let plan = project.configured().and_then(|it| it.survey(jobs, cache));
+    pub fn survey(project: &Project, jobs: &Jobs) -> Result<(Self, Report)> {
+        let plan = project.configured().and_then(|it| it.survey(jobs));
         let plan = plan.map_err(|error| Status::Source.because(error))?;
+        if let Some(folder) = plan.unread_folder() {
+            log::warn!(
+                "the folder `{folder}` is unread; if build.rs names it, list it as `dirs` in oclbuild.toml too"
+            );
+        }
         let loaded = Self::new(Bundle::open(&plan.draft.to_bytes())?)?;
         Ok((loaded, plan.report))
     }
@@ -61,12 +65,12 @@ pub fn refuse_faults(faults: &Report) -> Result<()> {
 impl Target {
     /// Its bundles, of which there is at least one, in the order of their ids, and the faults of
     /// the programs that had to be left out.
-    pub fn survey(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<(Vec<Loaded>, Report)> {
+    pub fn survey(&self, jobs: &Jobs) -> Result<(Vec<Loaded>, Report)> {
         let context = || format!("cannot use {}", self.path.display());
         let (mut bundles, faults) = match self.path.is_dir() {
             true => {
                 let project = project_in(&self.path).with_context(context)?;
-                let (loaded, faults) = Loaded::survey(&project, jobs, cache)?;
+                let (loaded, faults) = Loaded::survey(&project, jobs)?;
                 (vec![loaded], faults)
             }
             false => {
@@ -77,6 +81,15 @@ impl Target {
         // A universal binary holds each bundle once for each architecture.
         bundles.sort();
         bundles.dedup();
+        if !faults.has_errors()
+            && bundles
+                .iter()
+                .all(|it| it.bundle().program_names().next().is_none())
+        {
+            let cause =
+                anyhow!("it has no program. A program is a `.cl` file that defines a kernel");
+            return Err(Status::Source.because(cause.context(context())));
+        }
         if let Some(wanted) = &self.bundle {
             let ids = Vec::from_iter(bundles.iter().map(|it| &*it.id)).join("`, `");
             bundles.retain(|it| it.id == *wanted);
@@ -124,7 +137,7 @@ fn embedded_in(file: &Path) -> anyhow::Result<Vec<Loaded>> {
                 let context = || format!("cannot read its bundle at byte {start}");
                 bundles.push(Loaded::new(bundle).with_context(context)?);
             }
-            Err(error @ FormatError::Version { found: 2..100, .. }) => newer = Some(error),
+            Err(error @ FormatError::Version { found: 1..100, .. }) => newer = Some(error),
             _ => {}
         }
     }

@@ -6,11 +6,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::c::markers::SourceMap;
 use crate::codec::{self, FormatError};
+use crate::confirm::{Contradiction, Source};
 use crate::driver::{CallError, Context, Device, Program};
 use crate::kernel_info::KernelInfo;
 use crate::key::Digest;
-use crate::source::markers::SourceMap;
 use crate::vendor::{Vendor, nvidia};
 
 /// How far a binary has been taken. A higher grade serves wherever a lower one does.
@@ -36,6 +37,8 @@ pub struct About {
     pub log: String,
     /// Its kernels; empty for [`Grade::Fetched`].
     pub kernels: Vec<KernelInfo>,
+    /// The launchers that its compiler has contradicted.
+    pub contradictions: Vec<Contradiction>,
 }
 
 /// A compressed binary with its description.
@@ -71,8 +74,19 @@ pub struct BuildFailure {
     pub log: String,
 }
 
-/// Builds `text` for `devices`, and returns the program and its log.
+/// Builds `source` for `devices`, and returns the program, its log and what it contradicts.
 pub fn build_source(
+    context: &Context,
+    devices: &[Device],
+    source: &Source,
+    options: &str,
+) -> Result<(Program, String, Vec<Contradiction>), BuildFailure> {
+    let build = |text: &[u8]| build_text(context, devices, text, options);
+    let confirmed = source.confirm(build, |it| it.error.is_rejection().then_some(&it.log));
+    confirmed.map(|((program, log), contradictions)| (program, log, contradictions))
+}
+
+fn build_text(
     context: &Context,
     devices: &[Device],
     text: &[u8],
@@ -123,6 +137,8 @@ pub struct Finished {
     pub log: String,
     /// Its kernels.
     pub kernels: Vec<KernelInfo>,
+    /// The launchers that its compiler has contradicted.
+    pub contradictions: Vec<Contradiction>,
 }
 
 /// One program to finish for one device.
@@ -134,7 +150,7 @@ pub struct Order<'a> {
     /// Its vendor.
     pub vendor: Vendor,
     /// The flattened source.
-    pub text: &'a [u8],
+    pub source: &'a Source,
     /// The compiler options.
     pub options: &'a str,
     /// Whether this process is a worker, which owns its driver's cache.
@@ -159,8 +175,8 @@ pub fn finish(order: &Order) -> Result<Finished, FinishError> {
     };
     // Whatever is there now belongs to something else.
     take_cached();
-    let built = build_source(context, &[device], order.text, options);
-    let (program, log) = built.map_err(FinishError::Build)?;
+    let built = build_source(context, &[device], order.source, options);
+    let (program, log, contradictions) = built.map_err(FinishError::Build)?;
     let kernels = program.kernels()?;
     let (_, own) = program.binaries()?.pop().ok_or(FinishError::Empty)?;
 
@@ -189,5 +205,6 @@ pub fn finish(order: &Order) -> Result<Finished, FinishError> {
         binary,
         log,
         kernels,
+        contradictions,
     })
 }

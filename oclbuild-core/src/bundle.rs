@@ -5,10 +5,14 @@
 //! "h"             postcard(Head)
 //! "d"             postcard([Identity])      the devices that have a binary
 //! "p" program     postcard(ProgramRecord)
+//! "t" program     postcard(ProgramRecord)   a program that is built only when it is asked for
+//! "s" program     packed postcard(SourceRecord)
+//! "u" kernel      postcard([string])        the programs that hold it only on a surprising device
 //! "k" kernel      postcard([string])        the programs that hold it
 //! "n" name        postcard(NotAProgram)     a .cl file that is no program of its own
 //! "f" file        packed text
 //! "b" key[32]     packed binary
+//! "c" key[32]     postcard([Contradiction]) where that binary has any
 //! ```
 
 use std::collections::BTreeMap;
@@ -17,15 +21,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::archive::{Archive, Format, Items, tagged};
+use crate::c::{self, IncludeGraph, Piece, Replay, SourceFile};
 use crate::codec::{self, FormatError};
+use crate::confirm::{Assertions, Contradiction, Source};
 use crate::identity::Identity;
 use crate::key::Digest;
 use crate::recipe::Recipe;
-use crate::source::{self, Piece};
 
 const FORMAT: Format = Format {
     magic: *b"\x89oclbuild:bundle",
-    version: 1,
+    version: 2,
 };
 
 /// What holds for the whole bundle.
@@ -42,16 +47,12 @@ pub struct Head {
 pub struct ProgramRecord {
     /// How to build it.
     pub recipe: Recipe,
-    /// The files that its pieces refer to.
-    pub files: Vec<String>,
-    /// Its flattened source.
-    pub pieces: Vec<Piece>,
     /// Its kernels on any device, each with the fingerprint of its signature, or 0 for none.
     pub kernels: BTreeMap<String, u64>,
-    /// Macros that decided which files were inlined, and so cannot be set at run time.
-    pub fixed_macros: Vec<String>,
-    /// Macros whose value can change a kernel's signature.
-    pub signature_macros: Vec<String>,
+    /// Those of them that need a macro which we expect no device to define.
+    pub unexpected: Vec<String>,
+    /// A guess at how long it takes to compile or load, for starting the longest first.
+    pub weight: usize,
 }
 
 impl ProgramRecord {
@@ -59,22 +60,39 @@ impl ProgramRecord {
     pub fn bare(recipe: Recipe) -> Self {
         Self {
             recipe,
-            files: Vec::new(),
-            pieces: Vec::new(),
             kernels: BTreeMap::new(),
-            fixed_macros: Vec::new(),
-            signature_macros: Vec::new(),
+            unexpected: Vec::new(),
+            weight: 0,
         }
     }
+}
 
-    /// A guess at how long it takes to compile or load, for starting the longest first.
-    pub fn weight(&self) -> usize {
-        let size = |piece: &Piece| match *piece {
-            Piece::Span { start, end, .. } => end.saturating_sub(start) as usize,
-            Piece::Text(_) => 0,
-        };
-        self.kernels.len() * 10_000 + self.pieces.iter().map(size).sum::<usize>()
-    }
+/// What it takes to compile a program. Loading a binary never reads this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRecord {
+    /// The files that its pieces refer to.
+    pub files: Vec<String>,
+    /// Its flattened source.
+    pub pieces: Vec<Piece>,
+    /// What it takes to flatten it again under other defines.
+    pub includes: IncludeGraph,
+    /// What its compiler is to confirm.
+    pub assertions: Assertions,
+    /// Where the kernels of plausible devices are declared.
+    pub declarations: Vec<KernelPlace>,
+}
+
+/// Where a kernel is declared, for messages about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KernelPlace {
+    /// Its name.
+    pub name: String,
+    /// Its file.
+    pub file: String,
+    /// Its first line there.
+    pub line: u32,
+    /// Whether some devices lack it.
+    pub is_conditional: bool,
 }
 
 /// Why a `.cl` file is not a program of its own.
@@ -99,6 +117,10 @@ pub struct Draft {
     pub head: Head,
     /// Its programs by name.
     pub programs: BTreeMap<String, ProgramRecord>,
+    /// The programs whose kernels all lie under macros that nothing defines.
+    pub templates: BTreeMap<String, ProgramRecord>,
+    /// The [`SourceRecord`] of each of both, packed.
+    pub sources: BTreeMap<String, Vec<u8>>,
     /// The `.cl` files that are not programs, by the name they would have.
     pub others: BTreeMap<String, NotAProgram>,
     /// Its files by name, packed.
@@ -107,6 +129,8 @@ pub struct Draft {
     pub devices: BTreeMap<Digest, Identity>,
     /// Its binaries by key, packed.
     pub binaries: BTreeMap<Digest, Vec<u8>>,
+    /// What the compilers of some of those have contradicted.
+    pub contradictions: BTreeMap<Digest, Vec<Contradiction>>,
 }
 
 impl Draft {
@@ -117,13 +141,24 @@ impl Draft {
         let devices: Vec<_> = self.devices.values().collect();
         items.insert(tagged(b'h', ""), codec::encode(&self.head));
         items.insert(tagged(b'd', ""), codec::encode(&devices));
-        for (name, program) in &self.programs {
-            items.insert(tagged(b'p', name), codec::encode(program));
-            for kernel in program.kernels.keys() {
-                holders.entry(kernel).or_default().push(name);
+        for (tag, programs) in [(b'p', &self.programs), (b't', &self.templates)] {
+            for (name, program) in programs {
+                items.insert(tagged(tag, name), codec::encode(program));
+                for kernel in program.kernels.keys() {
+                    let tag = if program.unexpected.contains(kernel) {
+                        b'u'
+                    } else {
+                        b'k'
+                    };
+                    holders.entry(tagged(tag, kernel)).or_default().push(name);
+                }
             }
         }
-        items.extend((holders.iter()).map(|(name, it)| (tagged(b'k', name), codec::encode(it))));
+        items.extend((holders.into_iter()).map(|(name, it)| (name, codec::encode(&it))));
+        items.extend((self.sources.iter()).map(|(name, it)| (tagged(b's', name), it.clone())));
+        items.extend(
+            (self.contradictions.iter()).map(|(key, it)| (tagged(b'c', key.0), codec::encode(it))),
+        );
         items
             .extend((self.others.iter()).map(|(name, it)| (tagged(b'n', name), codec::encode(it))));
         items.extend((self.files.iter()).map(|(name, it)| (tagged(b'f', name), it.clone())));
@@ -152,7 +187,11 @@ impl<'a> Bundle<'a> {
         self.0
     }
 
-    fn record<T: DeserializeOwned>(&self, tag: u8, name: &str) -> Result<Option<T>, FormatError> {
+    fn record<T: DeserializeOwned>(
+        &self,
+        tag: u8,
+        name: impl AsRef<[u8]>,
+    ) -> Result<Option<T>, FormatError> {
         let bytes = self.0.get(&tagged(tag, name))?;
         bytes.map(|bytes| Ok(codec::decode(bytes)?.0)).transpose()
     }
@@ -188,6 +227,26 @@ impl<'a> Bundle<'a> {
         self.record(b'p', name)
     }
 
+    /// The template `name`.
+    pub fn template(&self, name: &str) -> Result<Option<ProgramRecord>, FormatError> {
+        self.record(b't', name)
+    }
+
+    /// The names of its templates, sorted.
+    pub fn template_names(self) -> impl Iterator<Item = &'a str> {
+        self.names(b't')
+    }
+
+    /// The programs that hold the kernel `name` only where a device defines what we do not expect.
+    pub fn unexpected_holders(&self, name: &str) -> Result<Vec<String>, FormatError> {
+        Ok(self.record(b'u', name)?.unwrap_or_default())
+    }
+
+    /// The names of the `.cl` files that are no programs, sorted.
+    pub fn other_names(self) -> impl Iterator<Item = &'a str> {
+        self.names(b'n')
+    }
+
     /// Every program, with its name.
     pub fn programs(&self) -> Result<Vec<(&'a str, ProgramRecord)>, FormatError> {
         let read = |name| Ok((name, self.program(name)?.ok_or(MISSING)?));
@@ -217,19 +276,57 @@ impl<'a> Bundle<'a> {
         self.0.get(&tagged(b'b', key.0))
     }
 
-    /// The text of `program` for a driver.
-    pub fn text(&self, program: &ProgramRecord) -> Result<Vec<u8>, FormatError> {
-        let (mut files, mut size) = (Vec::new(), 0);
-        for name in &program.files {
-            let file = self.file(name)?.ok_or(MISSING)?;
-            size += file.len();
-            if size > crate::limits::ENTRY_SIZE {
-                return Err(FormatError::TooLarge);
-            }
-            files.push(file);
-        }
+    /// What the compiler of the binary with this key has contradicted.
+    pub fn contradictions(&self, key: &Digest) -> Result<Vec<Contradiction>, FormatError> {
+        Ok(self.record(b'c', key.0)?.unwrap_or_default())
+    }
+
+    /// What it takes to compile the program `name`.
+    pub fn source_record(&self, name: &str) -> Result<SourceRecord, FormatError> {
+        let packed = self.0.get(&tagged(b's', name))?.ok_or(MISSING)?;
+        Ok(codec::decode(&codec::unpack(packed)?)?.0)
+    }
+
+    /// The texts of the files `names`.
+    fn texts<'n>(
+        &self,
+        names: impl Iterator<Item = &'n String>,
+    ) -> Result<Vec<Vec<u8>>, FormatError> {
+        let mut size = 0;
+        let read = |name: &String| {
+            let text = self.file(name)?.ok_or(MISSING)?;
+            size += text.len();
+            (size <= crate::limits::ENTRY_SIZE)
+                .then_some(text)
+                .ok_or(FormatError::TooLarge)
+        };
+        names.map(read).collect()
+    }
+
+    /// The program `name` for a compiler.
+    pub fn source(&self, name: &str, recipe: &Recipe) -> Result<Source, FormatError> {
+        let SourceRecord {
+            files,
+            pieces,
+            assertions,
+            ..
+        } = self.source_record(name)?;
+        let files = self.texts(files.iter())?;
         let files: Vec<_> = files.iter().map(Vec::as_slice).collect();
-        let text = source::join(&program.recipe.defines, &program.pieces, &files);
-        text.ok_or(FormatError::Damaged("a program reaches outside its files"))
+        let text = c::join(&recipe.defines, &pieces, &files);
+        let text = text.ok_or(FormatError::Damaged("a program reaches outside its files"))?;
+        Ok(Source { text, assertions })
+    }
+
+    /// The files of `graph`, ready to be flattened again.
+    pub fn replay<'g>(&self, graph: &'g IncludeGraph) -> Result<Replay<'g>, FormatError> {
+        let read = |((name, identity), text): ((&'g String, &String), Vec<u8>)| {
+            let mut file = SourceFile::new(name, &text);
+            file.identity.clone_from(identity);
+            (&**name, file.into())
+        };
+        let texts = self.texts(graph.files.keys())?;
+        let files = graph.files.iter().zip(texts).map(read).collect();
+        Ok(Replay { graph, files })
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::source::scan::{self, is_identifier};
+use crate::c::lexer::is_identifier;
+use crate::c::{SourceFile, stays_on_its_line};
 
 /// A checked set of macros, in the order of their names. A later one replaces an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +28,7 @@ impl Defines {
         {
             return Err(format!("{name:?} is not a macro name"));
         }
-        if !scan::stays_on_its_line(value) {
+        if !stays_on_its_line(value) {
             return Err(format!(
                 "the value of {macro_name} must be one line, with no open comment and no \
                  backslash at its end: {value:?}"
@@ -43,11 +44,22 @@ impl Defines {
         self.0.extend(other.0.clone());
     }
 
-    /// The first of `names` that these define otherwise than `base` does.
-    pub fn first_changed<'a>(&self, base: &Self, names: &'a [String]) -> Option<&'a String> {
-        names
-            .iter()
-            .find(|name| self.0.get(*name) != base.0.get(*name))
+    /// The names of the macros.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// The first macro without parameters that `other` lacks or gives another value.
+    pub fn first_changed(&self, other: &Self) -> Option<&String> {
+        let mut constants = self.0.iter().filter(|(_, it)| it.0.is_empty());
+        constants
+            .find(|(name, it)| other.0.get(*name) != Some(it))
+            .map(|it| it.0)
+    }
+
+    /// The lines that define them, read as a file.
+    pub fn file(&self) -> SourceFile {
+        SourceFile::new("<defines>", self.text().as_bytes())
     }
 
     /// Each name, with its parameter list if it has one, and its value.
@@ -64,5 +76,16 @@ impl Defines {
             text += &format!("#define {name} {value}\n");
         }
         text
+    }
+}
+
+/// `value` as C. Rust prints the float 2.0 as `2`, which C would take for an integer.
+pub fn spell<T: ToString>(value: T) -> String {
+    let (text, ty) = (value.to_string(), std::any::type_name::<T>());
+    match (ty.trim_start_matches('&'), &*text) {
+        ("f32" | "f64", "NaN") => "NAN".to_owned(),
+        ("f32" | "f64", "inf" | "-inf") => text.replace("inf", "INFINITY"),
+        ("f32" | "f64", digits) if !digits.contains('.') => text + ".0",
+        _ => text,
     }
 }

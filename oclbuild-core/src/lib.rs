@@ -7,17 +7,19 @@
 pub mod archive;
 pub mod binary;
 pub mod bundle;
+pub mod c;
 pub mod cache;
 pub mod codec;
+pub mod confirm;
 pub mod defines;
 pub mod driver;
 pub mod identity;
 pub mod kernel_info;
 pub mod key;
 pub mod limits;
+pub mod pack_v1;
 pub mod recipe;
 pub mod selector;
-pub mod source;
 pub mod vendor;
 
 /// The variable that turns a build script or the command line tool into a worker process.

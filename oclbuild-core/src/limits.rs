@@ -12,3 +12,11 @@ pub const INCLUSIONS: usize = 20_000;
 pub const FLATTENED_SIZE: usize = 64 << 20;
 /// Bytes in one stored item, before or after compression.
 pub const ENTRY_SIZE: usize = 256 << 20;
+/// Tokens that the macros of one directive or declaration may make.
+pub const EXPANSION: usize = 2_000_000;
+/// Calls of macros nested inside each other's arguments, and parentheses in a condition.
+pub const MACRO_NESTING: usize = 256;
+/// Classes of device for which one directive, declaration or signature is read.
+pub const CASES: usize = 256;
+/// Steps taken to combine the conditions of one program.
+pub const CONDITIONS: usize = 1_000_000;

@@ -26,7 +26,7 @@ impl Default for Standard {
 /// How to build one program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
-    /// The digest of the flattened source.
+    /// The digest of its files, of what its includes name, and of the signatures to confirm.
     pub source: Digest,
     /// Macros that go in front of the source.
     pub defines: Defines,

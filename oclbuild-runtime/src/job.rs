@@ -1,31 +1,35 @@
 //! One program to load: embedded, made from text at run time, or embedded with further defines.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use oclbuild_core::bundle::{Bundle, ProgramRecord};
+use oclbuild_core::c::predefined::Assumptions;
+use oclbuild_core::c::{Files, Flattener, SearchPath, SourceError, SourceFile, paths};
+use oclbuild_core::confirm::Source;
 use oclbuild_core::defines::Defines;
+use oclbuild_core::key::Hasher;
 use oclbuild_core::recipe::{Recipe, Standard};
-use oclbuild_core::source::{Files, Flattener, SourceFile, names};
 use oclbuild_core::vendor;
 
-use crate::{Error, Result, lock};
+use crate::{Error, Result};
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub(crate) enum Text {
-    /// In the bundle, and unpacked only if no binary serves.
-    Embedded,
-    /// In the bundle, under other defines than the build's.
+    /// In this bundle, and unpacked only if no binary serves.
+    Embedded(Bundle<'static>),
+    /// That of the program `base` in `bundle`, under `further` defines.
     Specialised {
-        /// A changed macro that a signature depends on.
-        upsets_signatures: Option<String>,
+        bundle: Bundle<'static>,
+        base: String,
+        further: Defines,
     },
-    /// Flattened at run time, or by a reload.
+    /// Flattened at run time.
     Own(Arc<[u8]>),
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub(crate) struct Job {
     pub name: String,
     pub record: ProgramRecord,
@@ -37,19 +41,16 @@ pub(crate) struct Job {
 /// The files of a bundle, each unpacked once however often it is included.
 struct Headers<'a> {
     bundle: Option<Bundle<'a>>,
-    opened: Mutex<HashMap<String, Option<Arc<SourceFile>>>>,
+    opened: RefCell<HashMap<String, Option<Arc<SourceFile>>>>,
 }
 
 impl Files for Headers<'_> {
     fn open(&self, path: &str) -> Option<Arc<SourceFile>> {
-        let read = |name: &String| {
-            Some(Arc::new(SourceFile::new(
-                name,
-                &self.bundle?.file(name).ok()??,
-            )))
-        };
-        let name = names::normalise(path, names::is_label);
-        lock(&self.opened)
+        let read =
+            |name: &String| Some(SourceFile::new(name, &self.bundle?.file(name).ok()??).into());
+        let name = paths::normalise(path, paths::is_label);
+        self.opened
+            .borrow_mut()
             .entry(name)
             .or_insert_with_key(read)
             .clone()
@@ -57,11 +58,11 @@ impl Files for Headers<'_> {
 }
 
 impl Job {
-    pub fn embedded(name: &str, record: ProgramRecord) -> Self {
+    pub fn embedded(name: &str, record: ProgramRecord, bundle: Bundle<'static>) -> Self {
         Self {
             name: name.to_owned(),
             record,
-            text: Text::Embedded,
+            text: Text::Embedded(bundle),
             reads_files: false,
         }
     }
@@ -72,29 +73,25 @@ impl Job {
         options: &str,
         bundle: Option<Bundle>,
     ) -> Result<Self> {
-        let search = bundle
-            .map(|it| it.head())
-            .transpose()?
-            .unwrap_or_default()
-            .search;
-        let defines = Defines::default();
+        let head = bundle.map(|it| it.head()).transpose()?.unwrap_or_default();
+        let (defines, opened) = (Defines::default(), RefCell::default());
         let flattener = Flattener {
-            files: &Headers {
-                bundle,
-                opened: Mutex::default(),
+            includes: &SearchPath {
+                files: &Headers { bundle, opened },
+                folders: &head.search,
             },
-            search: &search,
             defines: &defines,
-            resolutions: None,
+            assumptions: &Assumptions::default(),
+            driver_may_read: true,
         };
         let root = SourceFile::new(&format!("<{name}>"), source.as_bytes());
         let flattened = flattener.flatten(&[Arc::new(root)])?;
         let names_standard = options
             .split_whitespace()
             .any(|it| it.starts_with("-cl-std="));
-        let text = Text::Own(flattened.text(&defines).into());
+        let text = flattened.text(&defines);
         let recipe = Recipe {
-            source: flattened.digest(),
+            source: Hasher::new("text").field("text", &text).finish(),
             defines,
             standard: if names_standard {
                 Standard::InOptions
@@ -108,36 +105,65 @@ impl Job {
         Ok(Self {
             name: name.to_owned(),
             record: ProgramRecord::bare(recipe),
-            text,
+            text: Text::Own(text.into()),
             reads_files: flattened.reads_files || vendor::options_read_files(options),
         })
     }
 
     /// This embedded program under `name`, with `further` defines on top of its own.
-    pub fn specialised(mut self, name: &str, further: &Defines) -> Result<Self> {
-        let record = &mut self.record;
-        let before = record.recipe.defines.clone();
-        record.recipe.defines.extend(further);
-        let changed = |names| record.recipe.defines.first_changed(&before, names).cloned();
-        if let Some(name) = changed(&record.fixed_macros) {
-            return Err(Error::Define(format!(
-                "{name} decides which files the program `{}` includes, and that is settled at \
-                 build time; add a [[program]] variant with this value",
-                self.name
-            )));
+    pub fn specialised(mut self, name: &str, further: Defines) -> Self {
+        self.record.recipe.defines.extend(&further);
+        let base = std::mem::replace(&mut self.name, name.to_owned());
+        if let Text::Embedded(bundle) = self.text {
+            self.text = Text::Specialised {
+                bundle,
+                base,
+                further,
+            };
         }
-        self.text = Text::Specialised {
-            upsets_signatures: changed(&record.signature_macros),
-        };
-        name.clone_into(&mut self.name);
-        Ok(self)
+        self
     }
 
-    pub fn source(&self, bundle: Option<Bundle>) -> Result<Cow<'_, [u8]>> {
-        Ok(match (&self.text, bundle) {
-            (Text::Own(text), _) => Cow::Borrowed(text),
-            (_, Some(bundle)) => Cow::Owned(bundle.text(&self.record)?),
-            (_, None) => return Err(crate::FormatError::Foreign.into()),
-        })
+    /// What a compiler gets. A stored binary shows that this has once succeeded under the same key,
+    /// so a hit pays for none of its checks.
+    pub fn source(&self) -> Result<Source> {
+        let recipe = &self.record.recipe;
+        let (bundle, base, further) = match &self.text {
+            Text::Embedded(bundle) => return Ok(bundle.source(&self.name, recipe)?),
+            Text::Own(text) => {
+                return Ok(Source {
+                    text: text.to_vec(),
+                    ..Source::default()
+                });
+            }
+            Text::Specialised {
+                bundle,
+                base,
+                further,
+            } => (bundle, base, further),
+        };
+        let record = bundle.source_record(base)?;
+        let (replay, defines) = (bundle.replay(&record.includes)?, recipe.defines.file());
+        if let Some(name) = further.names().find(|it| !replay.mentions(it, &defines)) {
+            return Err(Error::Define(format!(
+                "the program `{base}` never mentions {name}"
+            )));
+        }
+        let explain = |mut error: SourceError| {
+            if error.cause.starts_with("cannot find the include") {
+                error.cause += "; a define decides which files are included, and only those that \
+                    the build could name are embedded, so add a [[program]] variant with this value";
+            }
+            Error::Source(error)
+        };
+        let flattened = replay.flatten(recipe).map_err(explain)?;
+        if let Some(fault) = flattened.likely_fault() {
+            return Err(explain(fault.clone()));
+        }
+        let mut assertions = record.assertions;
+        assertions.unshadow(&flattened);
+        assertions.is_specialised = true;
+        let text = flattened.text(&recipe.defines);
+        Ok(Source { text, assertions })
     }
 }

@@ -61,11 +61,11 @@ pub use crate::library::Library;
 pub use crate::origin::{Miss, Origin};
 pub use crate::program::Program;
 pub use oclbuild_core::bundle::NotAProgram;
+pub use oclbuild_core::c::SourceError;
 pub use oclbuild_core::cache::Unusable;
 pub use oclbuild_core::codec::FormatError;
 pub use oclbuild_core::driver::CallError;
 pub use oclbuild_core::identity::Difference;
-pub use oclbuild_core::source::SourceError;
 
 /// Includes what `oclbuild` generated: the static `BUNDLE` and a module for each program.
 ///

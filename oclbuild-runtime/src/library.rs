@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use oclbuild_core::defines::Defines;
+use oclbuild_core::bundle;
+use oclbuild_core::defines::{self, Defines};
 use opencl3::kernel::Kernel;
 
 use crate::error::nearest;
@@ -19,7 +20,9 @@ type Slot = Arc<Mutex<Option<Program>>>;
 pub struct Library {
     pub(crate) bundle: Bundle,
     embedded: Mutex<HashMap<String, Slot>>,
-    made: Mutex<BTreeMap<String, Program>>,
+    /// The sources: the bundle's own, until a reload reads newer ones.
+    pub(crate) sources: Mutex<Option<bundle::Bundle<'static>>>,
+    pub(crate) made: Mutex<BTreeMap<String, Program>>,
     /// Programs that are being made now, so that a thread waits for its twin.
     making: Mutex<HashMap<String, Arc<Mutex<()>>>>,
     pub(crate) loader: Arc<Loader>,
@@ -30,6 +33,7 @@ impl Library {
         Self {
             bundle,
             embedded: Mutex::default(),
+            sources: Mutex::new(loader.bundle),
             made: Mutex::default(),
             making: Mutex::default(),
             loader: Arc::new(loader),
@@ -41,7 +45,7 @@ impl Library {
     /// This looks in the embedded programs and in those from [`compile`](Self::compile). A name
     /// that several of them hold is an error; take such a kernel from its [`Program`].
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let contents = self.loader.bundle;
+        let contents = *lock(&self.sources);
         let mut holders = contents
             .map(|it| it.holders(name))
             .transpose()?
@@ -53,7 +57,14 @@ impl Library {
         };
         let holds_it = |program: &&Program| program.kernel_names().any(|it| it == name);
         holders.extend(compiled().filter(holds_it).map(|it| it.name().to_owned()));
-        if holders.is_empty() {
+        if let (true, Some(contents)) = (holders.is_empty(), contents)
+            && let [first, others @ ..] = &contents.unexpected_holders(name)?[..]
+        {
+            drop(made);
+            let kernel = |program: &String| self.program(program)?.kernel(name);
+            return kernel(first)
+                .or_else(|error| others.iter().flat_map(kernel).next().ok_or(error));
+        } else if holders.is_empty() {
             let embedded = contents.into_iter().flat_map(|it| it.kernel_names());
             let known = compiled()
                 .flat_map(Program::kernel_names)
@@ -94,7 +105,8 @@ impl Library {
     /// driver and its `-I` options, and the program is then not cached. `options` go to the driver
     /// as they are, after `-cl-std=CL1.2` unless they name a version.
     pub fn compile(&self, name: &str, source: &str, options: &str) -> Result<Program> {
-        self.make(Job::from_text(name, source, options, self.loader.bundle)?)
+        let sources = *lock(&self.sources);
+        self.make(Job::from_text(name, source, options, sources)?)
     }
 
     /// Makes the program `name` from the embedded program `base` with further `defines`, such as
@@ -111,10 +123,10 @@ impl Library {
         let mut further = Defines::default();
         for (define, value) in defines {
             further
-                .set(define.as_ref(), &value.to_string())
+                .set(define.as_ref(), &defines::spell(value))
                 .map_err(Error::Define)?;
         }
-        self.make(self.embedded_job(base)?.specialised(name, &further)?)
+        self.make(self.embedded_job(base)?.specialised(name, further))
     }
 
     /// Lets go of the program `name`, and says whether it was loaded. One made at run time is
@@ -148,9 +160,21 @@ impl Library {
     }
 
     pub(crate) fn embedded_job(&self, name: &str) -> Result<Job> {
-        if let Some(contents) = self.loader.bundle {
-            if let Some(record) = contents.program(name)? {
-                return Ok(Job::embedded(name, record));
+        let sources = *lock(&self.sources);
+        self.job_in(sources, name)
+    }
+
+    pub(crate) fn job_in(
+        &self,
+        sources: Option<bundle::Bundle<'static>>,
+        name: &str,
+    ) -> Result<Job> {
+        if let Some(contents) = sources {
+            if let Some(record) = contents
+                .program(name)?
+                .map_or_else(|| contents.template(name), |it| Ok(Some(it)))?
+            {
+                return Ok(Job::embedded(name, record, contents));
             }
             if let Some(reason) = contents.not_a_program(name)? {
                 let name = name.to_owned();
@@ -196,7 +220,7 @@ impl Library {
         let turn = lock(&self.making).entry(name.clone()).or_default().clone();
         let _turn = lock(&turn);
         let earlier = lock(&self.made).get(&name).cloned();
-        if let Some(same) = earlier.filter(|it| *it.job() == job && !job.reads_files) {
+        if let Some(same) = earlier.filter(|it| it.job().record == job.record && !job.reads_files) {
             return Ok(same);
         }
         let program = Program::load(&self.loader, job, None)?;

@@ -74,7 +74,7 @@ fn side_by_side(mut jobs: Vec<Job>, load: impl Fn(Job) + Sync) {
     if jobs.is_empty() {
         return;
     }
-    jobs.sort_by_cached_key(|job| Reverse(job.record.weight()));
+    jobs.sort_by_cached_key(|job| Reverse(job.record.weight));
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let threads = cores.min(MAX_THREADS).min(jobs.len());
     let jobs = Mutex::new(jobs.into_iter());

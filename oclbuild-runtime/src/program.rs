@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use oclbuild_core::driver;
 use opencl3::kernel::Kernel;
 
 use crate::error::nearest;
@@ -119,27 +120,40 @@ impl Program {
         }
     }
 
-    /// A fresh kernel, if its signature is the one that a launcher was generated for.
-    pub(crate) fn typed_kernel(&self, name: &str, fingerprint: u64) -> Result<Kernel> {
+    /// A fresh kernel and its required work-group size, if its compiler has confirmed the signature
+    /// that a launcher was generated for. `expected` is the size that the build read.
+    pub(crate) fn typed_kernel(
+        &self,
+        name: &str,
+        fingerprint: u64,
+        expected: Option<[usize; 3]>,
+    ) -> Result<(Kernel, Option<[usize; 3]>)> {
         let Job { record, text, .. } = &self.0.job;
-        let program = self.name();
-        let cause = match (record.kernels.get(name), text) {
-            (
-                _,
-                Text::Specialised {
-                    upsets_signatures: Some(define),
-                },
-            ) => {
-                format!("the define {define} can change the signatures of `{program}`")
-            }
-            (Some(&found), _) if found == fingerprint => return self.kernel(name),
-            (Some(0), _) => "the build could not confirm its signature".to_owned(),
-            _ => format!("the program `{program}` has no such signature"),
+        let refuse = |cause| {
+            Err(Error::Signature {
+                kernel: name.to_owned(),
+                cause,
+            })
         };
-        Err(Error::Signature {
-            kernel: name.to_owned(),
-            cause,
-        })
+        if record.kernels.get(name) != Some(&fingerprint) {
+            return refuse(format!(
+                "the program `{}` has no such signature",
+                self.name()
+            ));
+        }
+        let kernel = self.kernel(name)?;
+        let built = &lock(&self.0.state).built;
+        if let Some(found) = built.contradictions.iter().find(|it| it.kernel == name) {
+            return refuse(format!(
+                "on {}, {}",
+                self.0.loader.device_names(),
+                found.cause
+            ));
+        }
+        // Some drivers forget the size when they load a binary.
+        let expected = expected.filter(|_| matches!(text, Text::Embedded(_)));
+        let required = driver::Program::required_size(kernel.get(), built.device);
+        Ok((kernel, required.or(expected)))
     }
 }
 

@@ -35,54 +35,84 @@ impl Replanner {
 }
 
 impl Library {
-    /// Reads the kernel files again, and replaces each embedded program whose source has changed.
+    /// Reads the kernel files again, and replaces each embedded or specialised program whose source
+    /// has changed.
     /// Returns their names. Kernels and launchers that are already out keep the old code, so take
     /// fresh ones.
     ///
     /// This needs a debug build with `reload = true` in `oclbuild.toml` or `Build::reload`. If a
-    /// program no longer compiles, or a kernel's signature has changed, nothing is replaced.
+    /// program no longer compiles, or a kernel's signature or a define has changed, nothing is replaced.
     pub fn reload(&self) -> Result<Vec<String>> {
         let replanner = self.bundle.replanner.ok_or_else(|| {
             Error::Reload("it takes a debug build with `reload = true` in oclbuild.toml".to_owned())
         })?;
         let bytes = replanner.run()?;
-        let fresh = Bundle::open(&bytes)?;
+        let current = *lock(&self.sources);
+        let checksum = |it: Bundle| it.archive().checksum();
+        if current.map(checksum) == Some(checksum(Bundle::open(&bytes)?)) {
+            return Ok(Vec::new());
+        }
+        // Programs that are already out may read their sources at any time, so these stay for good.
+        let fresh = Bundle::open(bytes.leak())?;
         let mut replacements = Vec::new();
-        for name in self.bundle.program_names() {
-            let built = self.embedded_job(name)?;
-            let Some(record) = fresh.program(name)? else {
-                return Err(Error::Reload(format!(
-                    "the program `{name}` is gone; rebuild"
-                )));
-            };
-            let current = self.loaded(name).map(|it| it.job().record.recipe.clone());
-            if record.recipe == current.unwrap_or(built.record.recipe) {
-                continue;
-            }
-            let mut kernels = built.record.kernels.iter();
-            if let Some((kernel, _)) =
-                kernels.find(|(it, old)| record.kernels.get(*it) != Some(old))
+        let mut rebuild = |job: Job, old: &Job| {
+            match (job.record.recipe != old.record.recipe)
+                .then(|| Program::load(&self.loader, job, None))
             {
-                return Err(Error::Reload(format!(
-                    "the kernel `{kernel}` of the program `{name}` has another signature now, or \
-                     is gone; rebuild the application"
-                )));
+                None | Some(Err(Error::Unsupported { .. })) => {}
+                Some(loaded) => replacements.push(loaded?),
             }
-            let text = Text::Own(fresh.text(&record)?.into());
-            let job = Job {
-                text,
-                ..Job::embedded(name, record)
-            };
-            match Program::load(&self.loader, job, None) {
-                Err(Error::Unsupported { .. }) => {}
-                loaded => replacements.push(loaded?),
+            Ok::<_, Error>(())
+        };
+        let templates = self
+            .loader
+            .bundle
+            .into_iter()
+            .flat_map(Bundle::template_names);
+        let templates = templates.filter(|it| self.loaded(it).is_some());
+        for name in self.bundle.program_names().chain(templates) {
+            let gone = |_| Error::Reload(format!("the program `{name}` is gone; rebuild"));
+            let job = self.job_in(Some(fresh), name).map_err(gone)?;
+            check_interface(&self.job_in(self.loader.bundle, name)?, &job)?;
+            rebuild(job, &self.job_in(current, name)?)?;
+        }
+        let made = Vec::from_iter(lock(&self.made).values().cloned());
+        for old in made.iter().map(Program::job) {
+            if let Text::Specialised { base, further, .. } = &old.text {
+                let job = self.job_in(Some(fresh), base)?;
+                rebuild(job.specialised(&old.name, further.clone()), old)?;
             }
         }
+        *lock(&self.sources) = Some(fresh);
         let replace = |program: Program| {
             let name = program.name().to_owned();
-            *lock(&self.slot(&name)) = Some(program);
+            match program.job().text {
+                Text::Embedded(_) => *lock(&self.slot(&name)) = Some(program),
+                _ => drop(lock(&self.made).insert(name.clone(), program)),
+            }
             name
         };
         Ok(replacements.into_iter().map(replace).collect())
     }
+}
+
+/// Refuses a `fresh` program that no longer fits the Rust which was generated for the `built` one.
+fn check_interface(built: &Job, fresh: &Job) -> Result<()> {
+    let (name, built, fresh) = (&built.name, &built.record, &fresh.record);
+    let mut kernels = built
+        .kernels
+        .iter()
+        .filter(|it| !built.unexpected.contains(it.0));
+    let change = match kernels.find(|(it, old)| fresh.kernels.get(*it) != Some(old)) {
+        Some((kernel, _)) => format!(
+            "the kernel `{kernel}` of the program `{name}` has another signature now, or is gone"
+        ),
+        None => match built.recipe.defines.first_changed(&fresh.recipe.defines) {
+            Some(define) => format!(
+                "the define {define} of the program `{name}` has changed, and Rust holds it as a constant"
+            ),
+            None => return Ok(()),
+        },
+    };
+    Err(Error::Reload(format!("{change}; rebuild the application")))
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use oclbuild_core::cache::Place;
+use oclbuild_core::defines::spell;
 
 use crate::settings::{Flags, Precompile, ProgramSettings, Settings};
 
@@ -64,7 +65,7 @@ impl Build {
         self.0
             .flags
             .defines
-            .push((name.into(), value.to_string()).into());
+            .push((name.into(), spell(value)).into());
         self
     }
 
@@ -158,7 +159,7 @@ impl Program {
         self.0
             .flags
             .defines
-            .push((name.into(), value.to_string()).into());
+            .push((name.into(), spell(value)).into());
         self
     }
 

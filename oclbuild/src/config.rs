@@ -104,7 +104,7 @@ pub(crate) fn merge(settings: &mut Settings, text: &str, folder: &Path) -> Resul
     settings.include.splice(0..0, paths(file.include));
     for mut pattern in all_given(file.exclude) {
         let prefix = glob::Pattern::escape(&folder.to_string_lossy());
-        pattern.value = oclbuild_core::source::names::join(&prefix, &pattern.value);
+        pattern.value = oclbuild_core::c::paths::join(&prefix, &pattern.value);
         settings.exclude.push(pattern);
     }
     settings.file_flags = flags(file.std, file.options, file.defines)?;

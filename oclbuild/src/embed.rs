@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use oclbuild_core::binary::Stored;
 use oclbuild_core::bundle::Bundle;
+use oclbuild_core::confirm::Contradiction;
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
 
@@ -62,35 +63,35 @@ impl<'a> Embedder<'a> {
         identity: &Identity,
         stored: &Stored,
     ) -> Result<()> {
+        let (draft, mut about) = (&mut self.plan.draft, stored.about.clone());
+        // A version 1 pack was made without assertions, so its argument info has to serve.
+        for kernel in &self.plan.interfaces[program].kernels {
+            let reported = stored
+                .about
+                .kernels
+                .iter()
+                .find(|it| it.name == kernel.name);
+            if let Some(Err(cause)) = reported.and_then(|it| Some(kernel.check(it.args.as_ref()?)))
+            {
+                let kernel = kernel.name.clone();
+                about.contradictions.push(Contradiction { kernel, cause });
+            }
+        }
         self.report
-            .add_warnings(&self.sources, program, identity, &stored.about.log)?;
-        let draft = &mut self.plan.draft;
+            .add_warnings(&self.sources, program, identity, &about)?;
         draft.binaries.insert(key, stored.packed.clone());
         draft
             .devices
-            .entry(stored.about.device)
+            .entry(about.device)
             .or_insert_with(|| identity.clone());
         self.accepted.insert(program.to_owned());
-        let Some(record) = draft.programs.get_mut(program) else {
-            return Ok(());
-        };
-        let ours = self.plan.interfaces[program].kernels.iter();
-        let ours: BTreeMap<_, _> = ours.map(|kernel| (&kernel.name, kernel)).collect();
-        for reported in &stored.about.kernels {
-            let fingerprint = record.kernels.entry(reported.name.clone()).or_insert(0);
-            if let (Some(kernel), Some(args)) = (ours.get(&reported.name), &reported.args)
-                && let Err(cause) = kernel.check(args)
-            {
-                *fingerprint = 0;
-                let message = format!(
-                    "{}:{}: {identity} reads `{}` otherwise than oclbuild does: {cause}. Its typed \
-                     launcher will refuse it; it stays available by name",
-                    kernel.file,
-                    kernel.line,
-                    kernel.declaration()
-                );
-                self.report.add_message(false, &message);
+        if let Some(record) = draft.programs.get_mut(program) {
+            for reported in about.kernels {
+                record.kernels.entry(reported.name).or_insert(0);
             }
+        }
+        if !about.contradictions.is_empty() {
+            draft.contradictions.insert(key, about.contradictions);
         }
         Ok(())
     }
@@ -101,7 +102,8 @@ impl<'a> Embedder<'a> {
         let mut entries = BTreeMap::new();
         for path in Pack::files_in(folder) {
             match Pack::read(&path) {
-                Ok(pack) => {
+                Ok(mut pack) => {
+                    pack.entries.extend(pack.renewed(&self.sources)?);
                     entries.extend(pack.entries);
                     devices
                         .entry(pack.identity.digest())
@@ -175,6 +177,17 @@ impl<'a> Embedder<'a> {
             let is_against =
                 |it: &Compiled| matches!(it.outcome, Outcome::Rejected(_) | Outcome::Skipped(_));
             let is_broken = !self.accepted.contains(program) && results.iter().all(is_against);
+            let lacking = |it: &Compiled| match &it.outcome {
+                Outcome::Skipped(lacking) => Some(lacking.clone()),
+                _ => None,
+            };
+            let lacking = results.iter().map(lacking).collect::<Option<BTreeSet<_>>>();
+            if let Some(lacking) = lacking.filter(|_| is_broken && self.policy.is_author) {
+                let lacking = Vec::from_iter(lacking).join(" or ");
+                let message =
+                    format!("no device here takes the program `{program}`, for lack of {lacking}");
+                self.report.add_message(self.is_strict(), &message);
+            }
             let is_fatal = self.is_strict() || is_broken && self.policy.is_author;
             for compiled in results {
                 let identity = &devices[compiled.device].listing.identity;

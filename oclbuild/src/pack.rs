@@ -5,7 +5,8 @@
 //! ```text
 //! name            value
 //! "d"             postcard(Identity)
-//! "e" key[32]     postcard(bundle:string program:string) postcard(About) packed binary
+//! "e" key[32]     postcard(bundle:string program:string) stored, in the layout of version 1
+//! "b" key[32]     the same, with the contradictions that version 2 adds
 //! ```
 
 use std::collections::BTreeMap;
@@ -15,17 +16,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use oclbuild_core::archive::{Format, Items, tagged};
-use oclbuild_core::binary::Stored;
+use oclbuild_core::binary::{About, Stored};
+use oclbuild_core::bundle::Bundle;
 use oclbuild_core::codec::{self, FormatError};
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::Digest;
+use oclbuild_core::pack_v1;
+use oclbuild_core::recipe::Recipe;
 
 use crate::farm::scratch_file;
 use crate::plan::is_hidden;
 
 const FORMAT: Format = Format {
     magic: *b"\x89oclbuild:pack\r\n",
+    version: 2,
+};
+const VERSION_1: Format = Format {
     version: 1,
+    ..FORMAT
 };
 
 /// One binary in a pack.
@@ -37,6 +45,8 @@ pub struct Entry {
     pub program: String,
     /// The binary.
     pub stored: Stored,
+    /// Whether its key and its layout are those of version 1.
+    pub is_version_1: bool,
 }
 
 /// The binaries of one device and driver.
@@ -94,20 +104,48 @@ impl Pack {
     /// Reads and verifies a pack's bytes.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
         const MALFORMED: FormatError = FormatError::Damaged("an item is missing or misnamed");
-        let archive = FORMAT.open(bytes)?;
+        let archive = VERSION_1
+            .open(bytes)
+            .or_else(|_| FORMAT.open(bytes))
+            .map_err(|error| match VERSION_1.open(bytes) {
+                Err(own) if !matches!(own, FormatError::Version { .. }) => own,
+                _ => error,
+            })?;
         archive.verify()?;
         if archive.bytes().len() != bytes.len() {
             return Err(FormatError::Damaged("other bytes follow its end"));
         }
         let (identity, _) = codec::decode(archive.get(b"d")?.ok_or(MALFORMED)?)?;
         let mut entries = BTreeMap::new();
-        for key in archive.names(b'e') {
-            let value = archive.get(&tagged(b'e', key))?.ok_or(MALFORMED)?;
-            let ((bundle, program), stored) = codec::decode(value)?;
+        for (tag, key) in [b'e', b'b']
+            .into_iter()
+            .flat_map(|tag| archive.names(tag).map(move |it| (tag, it)))
+        {
+            let value = archive.get(&tagged(tag, key))?.ok_or(MALFORMED)?;
+            let ((bundle, program, device, grade, log, kernels), rest) = codec::decode(value)?;
+            let is_version_1 = tag == b'e';
+            let (contradictions, packed) = if is_version_1 {
+                (Vec::new(), rest)
+            } else {
+                codec::decode(rest)?
+            };
+            codec::unpacked_size(packed)?;
+            let about = About {
+                device,
+                grade,
+                log,
+                kernels,
+                contradictions,
+            };
+            let stored = Stored {
+                about,
+                packed: packed.to_vec(),
+            };
             let entry = Entry {
                 bundle,
                 program,
-                stored: Stored::from_bytes(stored)?,
+                stored,
+                is_version_1,
             };
             entries.insert(Digest(key.try_into().map_err(|_| MALFORMED)?), entry);
         }
@@ -118,13 +156,49 @@ impl Pack {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut items = Items::from([(b"d".to_vec(), codec::encode(&self.identity))]);
         for (key, entry) in &self.entries {
-            let label = codec::encode(&(&entry.bundle, &entry.program));
-            items.insert(
-                tagged(b'e', key.0),
-                [label, entry.stored.to_bytes()].concat(),
-            );
+            let Stored { about, packed } = &entry.stored;
+            let head = codec::encode(&(
+                &entry.bundle,
+                &entry.program,
+                about.device,
+                about.grade,
+                &about.log,
+                &about.kernels,
+            ));
+            let (tag, verdict) = match entry.is_version_1 {
+                true => (b'e', Vec::new()),
+                false => (b'b', codec::encode(&about.contradictions)),
+            };
+            items.insert(tagged(tag, key.0), [&head[..], &verdict, packed].concat());
         }
-        FORMAT.write(&items)
+        let is_old = !self.entries.is_empty() && self.entries.values().all(|it| it.is_version_1);
+        if is_old { VERSION_1 } else { FORMAT }.write(&items)
+    }
+
+    /// Today's key for each version 1 entry that is current for `bundle`, with its own key.
+    pub fn current_keys(&self, bundle: &Bundle) -> Result<BTreeMap<Digest, Digest>, FormatError> {
+        let mut keys = BTreeMap::new();
+        if self.entries.values().any(|it| it.is_version_1) {
+            for (name, record) in bundle.programs()? {
+                let key = |it: &Recipe| {
+                    it.key(&it.options_for(&[&self.identity]), &self.identity.digest())
+                };
+                let old = pack_v1::recipe(bundle, name, &record.recipe).map(|it| key(&it));
+                keys.extend(
+                    old.filter(|it| self.entries.contains_key(it))
+                        .map(|it| (key(&record.recipe), it)),
+                );
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Those entries, under today's keys.
+    pub fn renewed(&self, bundle: &Bundle) -> Result<Vec<(Digest, Entry)>, FormatError> {
+        let keys = self.current_keys(bundle)?.into_iter();
+        Ok(keys
+            .map(|(new, old)| (new, self.entries[&old].clone()))
+            .collect())
     }
 
     /// Replaces the file at `path`, whole or not at all.

@@ -4,7 +4,6 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
-use oclbuild_core::bundle::Bundle;
 use oclbuild_runtime::{Miss, Origin, Settings, device};
 use oclbuild_tests::Driver::{Intel, Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Driver, Project, Run, kernel_source, result_of, wait_until};
@@ -434,22 +433,4 @@ fn settings_in_code_take_the_place_of_variables() {
             );
         },
     );
-}
-
-#[test]
-fn what_a_build_remembers_of_a_long_source_follows_its_edits() {
-    let project = Project::new(&[]);
-    let macros_for = |argument: &str| {
-        let padding = "// Only long sources are remembered.\n".repeat(1000);
-        let kernel = format!("kernel void k(global {argument} *out) {{ *out = BODY; }}\n");
-        let defines = "#define ONE int\n#define OTHER float\n#define BODY 1\n";
-        project.file("kernels/k.cl", padding + defines + &kernel);
-        project.build().succeeds();
-        let bytes = fs::read(project.bundle()).unwrap();
-        let record = Bundle::open(&bytes).unwrap().program("k").unwrap();
-        record.unwrap().signature_macros
-    };
-    for argument in ["ONE", "ONE", "OTHER", "ONE"] {
-        assert_eq!(macros_for(argument), [argument]);
-    }
 }

@@ -275,7 +275,7 @@ fn a_missing_include_fails_wherever_it_is_reached() {
             kernel_source("k", 1)
         )
     };
-    project.file("kernels/k.cl", source("true"));
+    project.file("kernels/k.cl", source("1 + 1"));
     project
         .build()
         .fails()

@@ -1,19 +1,20 @@
 //! Seeded fuzzing and round trips of keys, the scanner and the stored formats.
 //! `FUZZ_ROUNDS` asks for a longer run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use oclbuild_core::archive::{Format, Items, tagged};
 use oclbuild_core::binary::Stored;
 use oclbuild_core::bundle::Bundle;
+use oclbuild_core::c::directive::Kind;
+use oclbuild_core::c::markers::SourceMap;
+use oclbuild_core::c::{Files, Flattener, SearchPath, SourceFile, outline};
 use oclbuild_core::cache::{entry, parse_size};
 use oclbuild_core::codec::{self, FormatError};
 use oclbuild_core::defines::Defines;
 use oclbuild_core::key::{Digest, Hasher};
-use oclbuild_core::source::markers::SourceMap;
-use oclbuild_core::source::{Files, Flattener, SourceFile, scan};
 use oclbuild_tests::{Driver, Project, damage, kernel_source};
 
 fn rounds() -> impl Iterator<Item = Rng> {
@@ -93,8 +94,8 @@ fn archives_round_trip_and_notice_any_damage() {
 fn read_whole(bytes: &[u8]) -> Result<(), FormatError> {
     let bundle = Bundle::open(bytes)?;
     let devices = bundle.head().and(bundle.devices())?;
-    for (_, program) in bundle.programs()? {
-        SourceMap::new(&bundle.text(&program)?).included_from("kernels/a.h");
+    for (name, program) in bundle.programs()? {
+        SourceMap::new(&bundle.source(name, &program.recipe)?.text).included_from("kernels/a.h");
         for device in &devices {
             let key = program
                 .recipe
@@ -119,7 +120,7 @@ fn readers_survive_damage_even_under_a_valid_checksum() {
     read_whole(&whole).unwrap();
     let format = Format {
         magic: Bundle::MAGIC,
-        version: 1,
+        version: 2,
     };
     let archive = format.open(&whole).unwrap();
     let names =
@@ -221,13 +222,13 @@ fn the_scanner_survives_any_text() {
 #[test]
 fn what_fuzzing_found() {
     // An open header name kept a comment's start, which then swallowed the lines that we wrote.
-    assert!(flattens_soundly(b"#include <a/*b", b""));
+    assert!(flattens_soundly(b"#ifdef A\n#include <a/*b\n#endif", b""));
 }
 
 /// Whether `root` flattens at all. If it does, the result must be well formed and include nothing.
 fn flattens_soundly(root: &[u8], header: &[u8]) -> bool {
     let root = Arc::new(SourceFile::new("root", root));
-    let directives = &root.scan.directives;
+    let directives = &root.directives;
     assert!(
         directives
             .windows(2)
@@ -239,22 +240,29 @@ fn flattens_soundly(root: &[u8], header: &[u8]) -> bool {
     }
     let defines = Defines::default();
     let flattener = Flattener {
-        files: &Everywhere(Arc::new(SourceFile::new("header", header))),
-        search: &[String::new()],
+        includes: &SearchPath {
+            files: &Everywhere(Arc::new(SourceFile::new("header", header))),
+            folders: &[String::new()],
+        },
         defines: &defines,
-        resolutions: Some(&HashMap::new()),
+        assumptions: &Default::default(),
+        driver_may_read: false,
     };
     let Ok(program) = flattener.flatten(&[root]) else {
         return false;
     };
+    outline(&program).unwrap();
     let text = program.text(&defines);
-    let (again, shown) = (scan::scan(&text), String::from_utf8_lossy(&text));
+    let (again, shown) = (
+        SourceFile::new("flat", &text),
+        String::from_utf8_lossy(&text),
+    );
     assert_eq!(again.defect, None, "{shown}");
     assert!(
         !again
             .directives
             .iter()
-            .any(|it| matches!(it.kind, scan::Kind::Include(..))),
+            .any(|it| matches!(it.kind, Kind::Include { .. })),
         "{shown}"
     );
     SourceMap::new(&text).restore("<kernel>:9:1: error: x");

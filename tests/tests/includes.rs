@@ -6,8 +6,8 @@ use std::process::Command;
 use std::sync::Arc;
 
 use oclbuild_core::bundle::Bundle;
+use oclbuild_core::c::{Files, Flattener, SearchPath, SourceFile};
 use oclbuild_core::defines::Defines;
-use oclbuild_core::source::{Files, Flattener, SourceFile};
 use oclbuild_tests::Driver::{Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, kernel_source};
 
@@ -190,8 +190,9 @@ fn deep_diamonds_stay_small() {
         let bundle = Bundle::open(&bytes).unwrap();
         assert!(
             bundle
-                .text(&bundle.program("k").unwrap().unwrap())
+                .source("k", &bundle.program("k").unwrap().unwrap().recipe)
                 .unwrap()
+                .text
                 .len()
                 < 100_000
         );
@@ -309,10 +310,13 @@ fn random_programs_preprocess_as_their_files_do() {
         std::fs::write(folder.path().join("root"), root).unwrap();
         let defines = Defines::default();
         let flattener = Flattener {
-            files: &Memory(files),
-            search: &[],
+            includes: &SearchPath {
+                files: &Memory(files),
+                folders: &[],
+            },
             defines: &defines,
-            resolutions: Some(&HashMap::new()),
+            assumptions: &Default::default(),
+            driver_may_read: false,
         };
         let flattened = flattener.flatten(&[Arc::new(SourceFile::new("root", root.as_bytes()))]);
         std::fs::write(

@@ -193,7 +193,7 @@ fn a_cut_altered_or_newer_pack_is_named_with_the_cause() {
             "a checksum does not match",
             true,
         ),
-        (changed(16, 3), "it has format version 2", false),
+        (changed(16, 1), "it has format version 3", false),
         (
             b"version 1 of a pointer file".to_vec(),
             "it does not start as",
@@ -273,7 +273,7 @@ const VERSION_1: &[u8] = include_bytes!("../fixtures/packs/v1/oclbuild-packs/v1.
 /// Users keep packs. If this fails, a release would make all of them stale or unreadable: change
 /// the code, never the fixture.
 #[test]
-fn a_version_1_pack_still_opens_and_is_embedded_under_the_same_key() {
+fn a_version_1_pack_still_opens_and_is_embedded() {
     let pack = Pack::from_bytes(VERSION_1).unwrap();
     assert_eq!(pack.to_bytes(), VERSION_1);
     assert_eq!(pack.identity.platform_name, "rusticl");
@@ -294,7 +294,13 @@ fn a_version_1_pack_still_opens_and_is_embedded_under_the_same_key() {
     );
     assert_eq!(Run::of(&mut script).succeeds().warnings(), "");
     let bytes = fs::read(project.bundle()).unwrap();
-    let embedded = Bundle::open(&bytes).unwrap().binary(key).unwrap();
+    let bundle = Bundle::open(&bytes).unwrap();
+    let recipe = bundle.program("scale").unwrap().unwrap().recipe;
+    let today = recipe.key(
+        &recipe.options_for(&[&pack.identity]),
+        &pack.identity.digest(),
+    );
+    let embedded = bundle.binary(&today).unwrap();
     assert_eq!(embedded, Some(&*entry.stored.packed));
 }
 
@@ -305,5 +311,29 @@ fn no_cut_and_no_changed_bit_of_a_pack_goes_unnoticed() {
         let mut bytes = VERSION_1.to_vec();
         bytes[at] ^= 1 << (at % 8);
         assert!(Pack::from_bytes(&bytes).is_err(), "changed at {at}");
+    }
+}
+
+/// The key of version 1 hashed the flattened text, so these programs include in every way there is.
+#[test]
+fn every_entry_of_each_version_of_pack_still_hits() {
+    for (version, folder) in [(1, "v1-includes"), (2, "v2")] {
+        let root = checkout().join("tests/fixtures/packs").join(folder);
+        let [path] = Pack::files_in(&root.join(Pack::FOLDER)).try_into().unwrap();
+        let bytes = fs::read(path).unwrap();
+        assert_eq!(bytes[16], version);
+        let project = Project::new(&[]);
+        let run = Run::of(project.script().env("CARGO_MANIFEST_DIR", root));
+        assert_eq!(run.succeeds().warnings(), "");
+        let bundle = fs::read(project.bundle()).unwrap();
+        let pack = Pack::from_bytes(&bytes).unwrap();
+        assert_eq!(pack.to_bytes(), bytes);
+        let names = Bundle::open(&bundle).unwrap().program_names();
+        assert_eq!(names.count(), pack.entries.len());
+        assert!(
+            pack.entries
+                .values()
+                .all(|it| oclbuild_tests::contains(&bundle, &it.stored.packed))
+        );
     }
 }

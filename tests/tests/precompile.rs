@@ -411,16 +411,3 @@ fn a_device_skips_what_it_cannot_run() {
         .fails()
         .says("`exotic` requires cl_xyz_exotic, which Oclgrind Simulator");
 }
-
-#[test]
-fn a_missing_preprocessor_is_explained() {
-    let mut project = project(&[]);
-    for compiler in ["/no/such/cc", "false"] {
-        project
-            .set("HOST_CC", compiler)
-            .build()
-            .fails()
-            .says("Install a C compiler")
-            .says("HOST_CC");
-    }
-}

@@ -59,7 +59,7 @@ fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
     for (name, record) in bundle.programs()? {
         let path = |ending| folder.join(format!("{name}.{ending}"));
         fs::create_dir_all(path("cl").parent().unwrap_or(folder))?;
-        fs::write(path("cl"), bundle.text(&record)?)?;
+        fs::write(path("cl"), bundle.source(name, &record.recipe)?.text)?;
         options = record.recipe.options_for(&[&device]);
         let key = record.recipe.key(&options, &device.digest());
         let embedded = bundle.binary(&key)?.map(<[u8]>::to_vec);
@@ -72,7 +72,7 @@ fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
             "name": name,
             "kernels": Vec::from_iter(record.kernels.keys()),
         }));
-        files.extend(record.files);
+        files.extend(bundle.source_record(name)?.files);
     }
     for name in files {
         source_bytes += bundle.file(&name)?.map_or(0, |text| text.len());

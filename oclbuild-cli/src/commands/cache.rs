@@ -61,7 +61,6 @@ fn stats(cache: &Cache) -> Answer {
     let mut rows = Vec::new();
     for (name, classes) in [
         ("binaries", &[Class::Binary][..]),
-        ("preprocessed", &[Class::Preprocessed]),
         ("notes", &[Class::Refused, Class::Crashed, Class::Loading]),
         ("unfinished", &[Class::Temporary]),
     ] {
@@ -79,7 +78,7 @@ fn stats(cache: &Cache) -> Answer {
 
 fn verify(cache: &Cache) -> Answer {
     let mut entries = cache.files();
-    entries.retain(|it| matches!(it.class, Class::Binary | Class::Preprocessed));
+    entries.retain(|it| it.class == Class::Binary);
     let [mut sound, mut damaged, mut unreadable] = [0; 3];
     for entry in terminal::progress("Verifying", entries.len()).wrap_iter(entries.iter()) {
         // Reading deletes a damaged entry, with a warning that names it.

@@ -57,10 +57,23 @@ pub fn run(work: &Work) -> Result<Answer> {
         rows.push(row);
         programs.push(json!({ "bundle": bundle, "name": name, "results": outcomes }));
     }
+    let (mut passed, mut others) = (String::new(), Vec::new());
+    for bundle in bundles.iter().map(|it| it.bundle()) {
+        let undefined = "its kernels all lie under macros that nothing defines, so it is built only when it is asked for";
+        let mut reasons =
+            Vec::from_iter(bundle.template_names().map(|it| (it, undefined.to_owned())));
+        for name in bundle.other_names() {
+            reasons.extend(bundle.not_a_program(name)?.map(|it| (name, it.to_string())));
+        }
+        for (name, reason) in reasons {
+            passed += &format!("passed over {name}.cl: {reason}\n");
+            others.push(json!({ "name": name, "reason": reason }));
+        }
+    }
     results.report.append(faults);
     let devices: Value = machine.identities().map(identity_json).collect();
     Ok(results.answer(
-        format!("{legend}\n{}", table(&rows)),
-        json!({ "devices": devices, "programs": programs }),
+        format!("{legend}\n{}{passed}", table(&rows)),
+        json!({ "devices": devices, "programs": programs, "passed_over": others }),
     ))
 }

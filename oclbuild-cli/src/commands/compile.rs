@@ -86,9 +86,9 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
     readable(file).with_context(|| format!("cannot read {}", file.display()))?;
     let (jobs, cache) = (Jobs::new(Some(1)), machine::optional_cache());
     let project = arguments.project()?;
-    let (loaded, faults) = Loaded::survey(&project, &jobs, cache.as_ref())?;
+    let (loaded, faults) = Loaded::survey(&project, &jobs)?;
     if let Ok(existing) = fs::canonicalize(out)
-        && project.survey(&jobs, cache.as_ref())?.reads(&existing)
+        && project.survey(&jobs)?.reads(&existing)
     {
         let cause = format!("{} is the source file, or is included by it", out.display());
         return Err(Status::Usage.because(cause));

@@ -39,13 +39,16 @@ pub fn run(Arguments { target, choice }: &Arguments) -> Result<Answer> {
         return Ok(show_pack(&Pack::read(&target.path)?, &local()));
     }
     let cache = machine::optional_cache();
-    let (bundles, faults) = target.survey(&Jobs::new(None), cache.as_ref())?;
+    let (bundles, faults) = target.survey(&Jobs::new(None))?;
     refuse_faults(&faults)?;
     let mut answer = Answer::default();
     let mut packs = Vec::new();
     for path in Pack::files_in(&target.path.join(Pack::FOLDER)) {
         match Pack::read(&path) {
-            Ok(pack) => packs.push(pack),
+            Ok(mut pack) => {
+                pack.entries.extend(pack.renewed(&bundles[0].bundle())?);
+                packs.push(pack);
+            }
             Err(error) => answer.add_error(Status::File, &format!("{error:#}")),
         }
     }

@@ -1,5 +1,6 @@
 //! `oclbuild pack`: one file of binaries for each device.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
@@ -36,8 +37,16 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
         let path = folder.join(Pack::file_name(identity));
         packs.push((read_old(&path, identity)?, path));
     }
+    let mut old_keys = BTreeMap::new();
+    for ((old, _), loaded) in packs
+        .iter()
+        .flat_map(|it| bundles.iter().map(move |loaded| (it, loaded)))
+    {
+        old_keys.extend(old.current_keys(&loaded.bundle())?);
+    }
     // PoCL never makes the same binary twice, so compiling again would change every pack.
     let known = |_: &Loaded, key: &Digest| {
+        let key = old_keys.get(key).unwrap_or(key);
         let entry = packs.iter().find_map(|(old, _)| old.entries.get(key));
         entry.map(|it| it.stored.clone())
     };
@@ -50,7 +59,7 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
             .iter()
             .filter(|it| it.1.device == device)
             .collect();
-        let new = refreshed(old, &bundles, &own);
+        let new = refreshed(old, &bundles, &own, &old_keys);
         let state = match &new {
             None => "failed",
             Some(new) if new == old => "unchanged",
@@ -114,7 +123,12 @@ fn read_old(path: &Path, identity: &Identity) -> anyhow::Result<Pack> {
 }
 
 /// `old` with today's entries for `bundles`, or `None` if a program has failed.
-fn refreshed(old: &Pack, bundles: &[Loaded], results: &[&(&Loaded, Compiled)]) -> Option<Pack> {
+fn refreshed(
+    old: &Pack,
+    bundles: &[Loaded],
+    results: &[&(&Loaded, Compiled)],
+    old_keys: &BTreeMap<Digest, Digest>,
+) -> Option<Pack> {
     let mut pack = old.clone();
     (pack.entries).retain(|_, entry| bundles.iter().all(|it| it.id != entry.bundle));
     for (loaded, compiled) in results {
@@ -123,11 +137,15 @@ fn refreshed(old: &Pack, bundles: &[Loaded], results: &[&(&Loaded, Compiled)]) -
             Outcome::Skipped(_) => continue,
             Outcome::Rejected(_) | Outcome::Failed(_) => return None,
         };
-        pack.entries.entry(compiled.key).or_insert_with(|| Entry {
-            bundle: loaded.id.clone(),
-            program: compiled.program.clone(),
-            stored: stored.clone(),
-        });
+        let old_key = old_keys.get(&compiled.key);
+        pack.entries
+            .entry(*old_key.unwrap_or(&compiled.key))
+            .or_insert_with(|| Entry {
+                bundle: loaded.id.clone(),
+                program: compiled.program.clone(),
+                stored: stored.clone(),
+                is_version_1: old_key.is_some(),
+            });
     }
     Some(pack)
 }

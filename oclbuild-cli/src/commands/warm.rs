@@ -18,6 +18,7 @@ const PLACEHOLDER: Stored = Stored {
         grade: Grade::Shippable,
         log: String::new(),
         kernels: Vec::new(),
+        contradictions: Vec::new(),
     },
     packed: Vec::new(),
 };

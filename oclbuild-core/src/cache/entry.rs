@@ -11,7 +11,7 @@ use crate::key::Digest;
 use crate::limits;
 
 const MAGIC: &[u8; 8] = b"oclbuild";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The bytes before the payload.
 pub const HEADER: usize = 48;

@@ -16,8 +16,6 @@ pub(super) const NOTES: &str = "notes";
 pub enum Class {
     /// A [`crate::binary::Stored`].
     Binary,
-    /// What a build read from a text, mostly with the host's preprocessor.
-    Preprocessed,
     /// An entry that is being written.
     Temporary,
     /// Says that the driver refused a binary.
@@ -28,9 +26,8 @@ pub enum Class {
     Loading,
 }
 
-const ENDINGS: [(Class, &str); 6] = [
+const ENDINGS: [(Class, &str); 5] = [
     (Class::Binary, "bin"),
-    (Class::Preprocessed, "pre"),
     (Class::Temporary, "tmp"),
     (Class::Refused, "refused"),
     (Class::Crashed, "crashed"),

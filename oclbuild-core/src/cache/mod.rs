@@ -3,8 +3,7 @@
 //! ```text
 //! ROOT/oclbuild-store/
 //!     3f/3f…9a.bin      a binary, by key
-//!     3f/3f…9a.pre      the host preprocessor's result
-//!     3f/3f…9a.tmp      one of those being written
+//!     3f/3f…9a.tmp      one that is being written
 //!     notes/            binaries that were refused or that killed a process
 //!     ledger            the running total of sizes
 //! ```
@@ -69,7 +68,7 @@ impl Cache {
     pub fn path(&self, class: Class, key: &Digest) -> PathBuf {
         let name = class.file_name(key);
         match class {
-            Class::Binary | Class::Preprocessed | Class::Temporary => self.store.join(&name[..2]),
+            Class::Binary | Class::Temporary => self.store.join(&name[..2]),
             Class::Refused | Class::Crashed | Class::Loading => self.store.join(files::NOTES),
         }
         .join(name)

@@ -119,8 +119,13 @@ impl Program {
         )
     }
 
-    /// The names of its kernels, sorted. Some drivers fail the query where there are none.
+    /// The names of its kernels, sorted.
     pub fn kernel_names(&self) -> Vec<String> {
+        // Where there are none, some drivers fail the next query and PoCL answers with garbage.
+        let count = get_program_info(self.0, CL_PROGRAM_NUM_KERNELS);
+        if count.is_ok_and(|it| usize::from(it) == 0) {
+            return Vec::new();
+        }
         let list = readable(&get_program_data(self.0, CL_PROGRAM_KERNEL_NAMES).unwrap_or_default());
         let names = list.split(';').filter(|name| !name.is_empty());
         let mut names: Vec<_> = names.map(str::to_owned).collect();
@@ -134,6 +139,15 @@ impl Program {
             .map_err(|_| CL_INVALID_KERNEL_NAME)
             .and_then(|name| create_kernel(self.0, &name))
             .map_err(failed("clCreateKernel"))
+    }
+
+    /// The `reqd_work_group_size` of `kernel` on `device`, if it has one.
+    pub fn required_size(kernel: cl_kernel, device: Device) -> Option<[usize; 3]> {
+        let size = get_kernel_work_group_info(kernel, device.0, CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
+        let size: Vec<usize> = size.ok()?.into();
+        size.try_into()
+            .ok()
+            .filter(|it: &[usize; 3]| !it.contains(&0))
     }
 
     /// Creates each kernel once and describes it.

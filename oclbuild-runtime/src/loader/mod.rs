@@ -8,6 +8,7 @@ use oclbuild_core::binary::{self, Stored};
 use oclbuild_core::bundle::Bundle;
 use oclbuild_core::cache::{self, Absent, Cache, Class, Notes, Verdict};
 use oclbuild_core::codec;
+use oclbuild_core::confirm::Contradiction;
 use oclbuild_core::driver::{self, Device};
 use oclbuild_core::identity::Identity;
 use oclbuild_core::key::{Digest, Hasher};
@@ -36,6 +37,7 @@ struct Offer {
     id: Digest,
     /// For a cached binary, why the embedded one was not used.
     embedded_miss: Option<Miss>,
+    contradictions: Vec<Contradiction>,
 }
 
 /// The binaries of a program, unpacked and ready for the driver, or why there are none.
@@ -55,6 +57,10 @@ pub(crate) struct Built {
     pub origin: Origin,
     /// The stored binaries that it was made from.
     pub ids: Vec<Digest>,
+    /// The launchers that do not fit it.
+    pub contradictions: Vec<Contradiction>,
+    /// The first of the devices that it is built for.
+    pub device: Device,
 }
 
 /// What the programs of one library share.
@@ -182,7 +188,7 @@ impl Loader {
         job: &Job,
         (target, key): &(&Target, Digest),
         refusals: &Refusals,
-    ) -> std::result::Result<(Digest, &'static [u8]), Miss> {
+    ) -> std::result::Result<(Digest, &'static [u8], Vec<Contradiction>), Miss> {
         if self.from_source {
             return Err(Miss::FromSource);
         }
@@ -193,7 +199,9 @@ impl Loader {
         let Some(packed) = bundle.binary(key).map_err(Miss::Damaged)? else {
             let devices = bundle.devices().map_err(Miss::Damaged)?;
             return Err(match target.identity.nearest(devices.iter()) {
-                _ if job.text != Text::Embedded => Miss::MadeAtRunTime,
+                _ if !matches!(job.text, Text::Embedded(own) if own.archive().checksum() == bundle.archive().checksum()) => {
+                    Miss::MadeAtRunTime
+                }
                 None => Miss::NoBinaries,
                 Some(differences) if differences.is_empty() => Miss::Absent,
                 Some(differences) => Miss::OtherDevice(differences),
@@ -205,7 +213,9 @@ impl Loader {
             .field("key", key.0)
             .field("bundle", checksum)
             .finish();
-        self.objection(&id, refusals).map(|()| (id, packed))
+        let contradictions = bundle.contradictions(key).map_err(Miss::Damaged)?;
+        self.objection(&id, refusals)
+            .map(|()| (id, packed, contradictions))
     }
 
     fn cached(
@@ -228,21 +238,28 @@ impl Loader {
         target: &(&Target, Digest),
         refusals: &Refusals,
     ) -> std::result::Result<Offer, Origin> {
-        let offer = |id, packed: &[u8], embedded_miss| {
+        let offer = |id, packed: &[u8], embedded_miss, contradictions| {
             let binary = codec::unpack(packed).map_err(Miss::Damaged)?;
             Ok(Offer {
                 binary,
                 id,
                 embedded_miss,
+                contradictions,
             })
         };
         let embedded = self.embedded(job, target, refusals);
         embedded
-            .and_then(|(id, packed)| offer(id, packed, None))
+            .and_then(|(id, packed, contradictions)| offer(id, packed, None, contradictions))
             .or_else(|embedded: Miss| {
                 let stored = self.cached(job, &target.1, refusals);
-                let cached =
-                    stored.and_then(|it| offer(target.1, &it.packed, Some(embedded.clone())));
+                let cached = stored.and_then(|it| {
+                    offer(
+                        target.1,
+                        &it.packed,
+                        Some(embedded.clone()),
+                        it.about.contradictions,
+                    )
+                });
                 cached.map_err(|cache| Origin::Source { embedded, cache })
             })
     }
@@ -292,6 +309,10 @@ impl Loader {
             };
             match self.guarded(&ids, load) {
                 Ok(program) => {
+                    let contradictions = offers
+                        .iter()
+                        .flat_map(|it| it.contradictions.clone())
+                        .collect();
                     let missed = offers.into_iter().find_map(|it| it.embedded_miss);
                     let origin =
                         missed.map_or(Origin::Embedded, |embedded| Origin::Cache { embedded });
@@ -299,6 +320,8 @@ impl Loader {
                         program,
                         origin,
                         ids,
+                        contradictions,
+                        device: devices[0],
                     });
                 }
                 Err(error) => refusals.extend(ids.into_iter().map(|id| (id, error))),
@@ -306,24 +329,33 @@ impl Loader {
         };
 
         log::info!("compiling the program `{}`: {origin}", job.name);
-        let built = binary::build_source(
-            &self.context,
-            &devices,
-            &job.source(self.bundle)?,
-            &plan.options,
-        );
-        let (program, log) = built.map_err(|failure| self.build_error(job, failure))?;
-        if self.vendor.fetching_is_free() {
-            self.fill_cache(job, &plan, &program, &log, refusals);
+        let built = binary::build_source(&self.context, &devices, &job.source()?, &plan.options);
+        let (program, log, contradictions) =
+            built.map_err(|failure| self.build_error(job, failure))?;
+        // One build for several devices does not say which of them contradicts a launcher.
+        if self.vendor.fetching_is_free() && (devices.len() == 1 || contradictions.is_empty()) {
+            self.fill_cache(job, &plan, &program, (&log, &contradictions), refusals);
         }
         Ok(Built {
             program,
             origin,
             ids: Vec::new(),
+            contradictions,
+            device: devices[0],
         })
     }
 
     fn build_error(&self, job: &Job, failure: binary::BuildFailure) -> Error {
+        let mut identities = self.targets.iter().map(|it| &it.identity);
+        let unlisted = identities.find_map(|it| job.record.recipe.unlisted_version(it));
+        // Such a driver has refused the option, and says nothing in its log.
+        if let Some(version) = unlisted.filter(|_| !failure.log.contains(": ")) {
+            return Error::Unsupported {
+                program: job.name.clone(),
+                requirement: format!("OpenCL C {version}"),
+                device: self.device_names(),
+            };
+        }
         Error::Build {
             program: job.name.clone(),
             device: self.device_names(),

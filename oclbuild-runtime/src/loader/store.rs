@@ -1,9 +1,8 @@
 //! Fills the cache: with what a compile leaves for free, or on purpose with finished binaries.
 
-use std::borrow::Cow;
-
 use oclbuild_core::binary::{self, About, FinishError, Grade, Order, Stored};
 use oclbuild_core::cache::{Cache, Class, Verdict};
+use oclbuild_core::confirm::Contradiction;
 use oclbuild_core::key::Digest;
 use oclbuild_core::{codec, driver};
 
@@ -17,7 +16,7 @@ impl Loader {
         job: &Job,
         plan: &Plan,
         program: &driver::Program,
-        log: &str,
+        (log, contradictions): (&str, &[Contradiction]),
         refusals: &Refusals,
     ) {
         let Ok((cache, _)) = self.cache_for(job) else {
@@ -38,6 +37,7 @@ impl Loader {
                     grade: Grade::Fetched,
                     log: log.to_owned(),
                     kernels: Vec::new(),
+                    contradictions: contradictions.to_vec(),
                 };
                 store(cache, key, about, &binary);
             }
@@ -50,7 +50,6 @@ impl Loader {
             return Ok(0);
         };
         let mut stored = 0;
-        let mut text: Option<Cow<[u8]>> = None;
         for planned @ (target, key) in &plan.targets {
             let is_finished =
                 |it: Stored| it.about.grade > Grade::Fetched || self.vendor.fetches_machine_code();
@@ -66,10 +65,7 @@ impl Loader {
                 device: target.device,
                 context: alone.as_ref().unwrap_or(&self.context),
                 vendor: self.vendor,
-                text: match &mut text {
-                    Some(text) => text,
-                    none => none.insert(job.source(self.bundle)?),
-                },
+                source: &job.source()?,
                 options: &plan.options,
                 in_worker: false,
                 keep_intermediate: false,
@@ -81,6 +77,7 @@ impl Loader {
                         grade: Grade::Warmed,
                         log: finished.log,
                         kernels: finished.kernels,
+                        contradictions: finished.contradictions,
                     };
                     notes.acquit(key);
                     stored += usize::from(store(cache, key, about, &finished.binary));

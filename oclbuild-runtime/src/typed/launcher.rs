@@ -92,13 +92,15 @@ impl Launcher {
         fingerprint: u64,
         required: [usize; 3],
     ) -> Result<Self> {
-        let kernel = source
-            .program_for(program)?
-            .typed_kernel(name, fingerprint)?;
+        let (program, expected) = (
+            source.program_for(program)?,
+            Some(required).filter(|it| *it != [0; 3]),
+        );
+        let (kernel, required) = program.typed_kernel(name, fingerprint, expected)?;
         Ok(Self {
             kernel,
             name,
-            required: (required != [0; 3]).then_some(required),
+            required,
         })
     }
 

@@ -1,67 +1,67 @@
 //! Finds the author's comment on a declaration, and keeps the author's text from being markup.
 
-use std::collections::HashMap;
+use std::sync::Arc;
+
+use oclbuild_core::c::SourceFile;
+use oclbuild_core::c::lexer::Token;
 
 use crate::signature::Place;
 
-pub(super) struct Comments<'a> {
-    source: &'a dyn Fn(&str) -> Option<String>,
-    files: HashMap<String, Vec<String>>,
+/// Gives the files of the bundle by name.
+pub(super) struct Comments<'a>(pub &'a dyn Fn(&str) -> Option<Arc<SourceFile>>);
+
+fn text(file: &SourceFile, comment: &Token) -> String {
+    String::from_utf8_lossy(&comment.bytes(&file.text)).into_owned()
 }
 
-impl<'a> Comments<'a> {
-    pub fn new(source: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self {
-            source,
-            files: HashMap::new(),
-        }
-    }
-
-    /// The lines of a file up to and including `line`.
-    fn lines(&mut self, file: &str, line: u32) -> &[String] {
-        let lines = self.files.entry(file.into()).or_insert_with(|| {
-            let text = (self.source)(file).unwrap_or_default();
-            let text = text.trim_start_matches('\u{feff}');
-            text.lines().map(|line| line.trim().into()).collect()
-        });
-        lines.get(..line as usize).unwrap_or_default()
-    }
-
-    /// The comment that ends directly above `line`, as Markdown.
-    pub fn above(&mut self, file: &str, line: u32) -> String {
-        let lines = self.lines(file, line.saturating_sub(1));
-        let start = match lines.last() {
-            Some(last) if last.ends_with("*/") && !last.starts_with("//") => lines
-                .iter()
-                .rposition(|line| line.contains("/*"))
-                .filter(|&start| lines[start].starts_with("/*")),
-            _ => Some(
-                lines
-                    .iter()
-                    .rposition(|line| !line.starts_with("//"))
-                    .map_or(0, |at| at + 1),
-            ),
+impl Comments<'_> {
+    /// The block comment or the run of line comments that ends directly above `line`, as Markdown.
+    pub fn above(&self, file: &str, mut line: u32) -> String {
+        let Some(file) = self.0(file) else {
+            return String::new();
         };
-        start
-            .map(|start| prose(&lines[start..]))
-            .unwrap_or_default()
+        let mut found: Vec<String> = Vec::new();
+        let earlier = &file.comments[..file.comments.partition_point(|it| it.line < line)];
+        for comment in earlier.iter().rev() {
+            let text = text(&file, comment);
+            let blank = |it: &&u8| matches!(it, b' ' | b'\t');
+            let before = file.text[..comment.start as usize]
+                .iter()
+                .rev()
+                .find(|it| !blank(it));
+            let after = file.text[comment.end as usize..]
+                .iter()
+                .find(|it| !blank(it));
+            let is_alone = before.is_none_or(|it| *it == b'\n') && after == Some(&b'\n');
+            let continues = found
+                .last()
+                .is_none_or(|it| it.starts_with("//") && text.starts_with("//"));
+            if !is_alone || !continues || comment.line + text.lines().count() as u32 != line {
+                break;
+            }
+            line = comment.line;
+            found.push(text);
+        }
+        prose(&Vec::from_iter(
+            found.iter().rev().flat_map(|it| it.lines()).map(str::trim),
+        ))
     }
 
     /// The comment beside or else above a field, enumerator or argument, as Markdown.
-    pub fn on_member(&mut self, place: &Place, owner_line: u32) -> String {
-        if place.line == owner_line {
+    pub fn on_member(&self, place: &Place, owner_line: u32) -> String {
+        let Some(file) = self.0(&place.file).filter(|_| place.line != owner_line) else {
             return String::new();
-        }
-        let line = self
-            .lines(&place.file, place.line)
-            .last()
-            .map_or("", String::as_str);
-        let start = [
-            line.find("//"),
-            line.find("/*").filter(|_| line.ends_with("*/")),
-        ];
-        match start.into_iter().flatten().min() {
-            Some(start) => prose(&[&line[start..]]),
+        };
+        let last =
+            file.comments[..file.comments.partition_point(|it| it.line <= place.line)].last();
+        let ends_line = |it: &Token| {
+            file.text[it.end as usize..]
+                .iter()
+                .find(|it| !matches!(it, b' ' | b'\t'))
+                == Some(&b'\n')
+        };
+        match last.filter(|it| it.line == place.line && ends_line(it)) {
+            Some(comment) => prose(&Vec::from_iter(text(&file, comment).lines().map(str::trim))),
             None => self.above(&place.file, place.line),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use oclbuild_core::c::lexer::{Kind, Lexeme};
+
 use super::code::{Code, number};
 use super::comments::quote;
 use super::names::{Case, Names};
@@ -33,22 +35,45 @@ fn integer(text: &str) -> Option<(&'static str, String)> {
     Some((primitive(ty)?, number(value)))
 }
 
+/// A floating constant, with any signs and parentheses around it.
 fn float(text: &str) -> Option<(&'static str, String)> {
-    let text = text.trim_start_matches('(').trim_end_matches(')');
-    // Rust would also read `inf`, `nan` and plain digits.
-    if !text.contains(['.', 'e', 'E']) {
-        return None;
+    let lexemes = Lexeme::list(text);
+    let (mut rest, mut sign) = (&lexemes[..], 1.0);
+    let literal = loop {
+        rest = match rest {
+            [only] if only.kind == Kind::Number => break only.text.to_ascii_lowercase(),
+            [open, inside @ .., close] if open.is("(") && close.is(")") => inside,
+            [minus, operand @ ..] if minus.is("-") || minus.is("+") => {
+                sign *= if minus.is("-") { -1.0 } else { 1.0 };
+                operand
+            }
+            _ => return None,
+        };
+    };
+    let digits = literal.strip_suffix('f').unwrap_or(&literal);
+    let is_single = digits.len() < literal.len();
+    let value = sign
+        * match digits.strip_prefix("0x") {
+            Some(digits) => hexadecimal(digits)?,
+            // Rust would also read plain digits.
+            None if !digits.contains(['.', 'e']) => return None,
+            None if is_single => digits.parse::<f32>().ok()?.into(),
+            None => digits.parse().ok()?,
+        };
+    match is_single {
+        true => (value as f32)
+            .is_finite()
+            .then(|| ("f32", format!("{:?}", value as f32))),
+        false => value.is_finite().then(|| ("f64", format!("{value:?}"))),
     }
-    match text.strip_suffix(['f', 'F']) {
-        Some(digits) => digits
-            .parse()
-            .ok()
-            .filter(|v: &f32| v.is_finite())
-            .map(|v| ("f32", format!("{v:?}"))),
-        None => text
-            .parse()
-            .ok()
-            .filter(|v: &f64| v.is_finite())
-            .map(|v| ("f64", format!("{v:?}"))),
-    }
+}
+
+/// Reads what follows the `0x` of a constant such as `0x1.8p+0`.
+fn hexadecimal(text: &str) -> Option<f64> {
+    let (digits, exponent) = text.split_once('p')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mantissa = u128::from_str_radix(&format!("{whole}{fraction}"), 16).ok()?;
+    let exponent = i32::from(exponent.parse::<i16>().ok()?) - 4 * fraction.len() as i32;
+    // In two steps, since the power alone may be out of range where the product is not.
+    Some(mantissa as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2))
 }

@@ -22,7 +22,7 @@ impl Generator<'_> {
             name, file, line, ..
         } = kernel;
         let comment = self.comments.above(file, *line);
-        let availability = match kernel.condition().as_deref() {
+        let availability = match kernel.condition.as_deref() {
             None => String::new(),
             Some("") => "It exists only on some devices.".into(),
             Some(text) => format!("It exists only on devices with {}.", quote(text)),
@@ -33,7 +33,7 @@ impl Generator<'_> {
         let fingerprint = [48, 32, 16, 0]
             .map(|shift| format!("{:04x}", (kernel.fingerprint() >> shift) & 0xffff));
         let fingerprint = fingerprint.join("_");
-        let required = signature.required_size.unwrap_or_default();
+        let required = kernel.required_size.unwrap_or_default();
         self.code.add(format!(
             "#[derive(Debug)]
             pub struct {ty} {{
@@ -79,7 +79,7 @@ impl Generator<'_> {
             let _ = writeln!(parameters, "{identifier}: {path},");
             let _ = writeln!(values, "__rt::Arg::{constructor}{identifier}),");
         }
-        let size = signature
+        let size = kernel
             .required_size
             .map(|size| format!(", in work-groups of `{size:?}`"));
         self.code.doc(&[

@@ -13,10 +13,12 @@ mod names;
 mod types;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use code::Code;
 use comments::{Comments, quote};
 use names::{Case, Names};
+use oclbuild_core::c::SourceFile;
 use types::Types;
 
 use crate::signature::{Body, Interface};
@@ -54,11 +56,11 @@ struct Generator<'a> {
     types: Types<'a>,
 }
 
-/// The bindings of a bundle. `source` gives the original text of a file, for its comments.
+/// The bindings of a bundle. `source` gives a file, for its comments.
 pub(crate) fn generate(
     modules: &[Module],
     defines: &[(String, String)],
-    source: &dyn Fn(&str) -> Option<String>,
+    source: &dyn Fn(&str) -> Option<Arc<SourceFile>>,
 ) -> String {
     let mut modules: Vec<&Module> = modules.iter().collect();
     modules.sort_by_key(|module| module.program);
@@ -73,7 +75,7 @@ pub(crate) fn generate(
 
     let mut generator = Generator {
         code: Code::default(),
-        comments: Comments::new(source),
+        comments: Comments(source),
         types: Types::collect(&modules),
     };
     generator.code.add(

@@ -72,7 +72,7 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         if let Some((farm, selector)) = &machine {
             scope.spawn(|| selection = Some((&*farm, farm.select(selector))));
         }
-        project.survey(&jobs, cache.as_ref())
+        project.survey(&jobs)
     })?;
     watch.plan(&plan);
     if let Some((farm, (devices, _))) = &selection {
@@ -83,7 +83,7 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         warn("found no .cl file");
     }
     if mode == Precompile::Never {
-        plan.report.conclude()?;
+        warn(&plan.report.conclude()?);
     } else {
         let sources = plan.draft.to_bytes();
         let has_programs = !plan.draft.programs.is_empty();
@@ -188,8 +188,7 @@ pub(crate) fn replan(request: &Path) -> Result<()> {
     let request =
         fs::read(request).with_context(|| format!("cannot read {}", request.display()))?;
     let project = codec::decode::<Project>(&request)?.0.configured()?;
-    let cache = Cache::open(&project.settings.cache).ok();
-    let plan = project.survey(&Jobs::new(None), cache.as_ref())?;
+    let plan = project.survey(&Jobs::new(None))?;
     plan.report.conclude()?;
     let mut stdout = std::io::stdout();
     Ok(stdout

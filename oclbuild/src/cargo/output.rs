@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use oclbuild_core::c::Files;
 use oclbuild_core::codec;
 
 use crate::bindings::{self, Module};
@@ -58,8 +59,7 @@ impl Output {
             interface: &plan.interfaces[*name],
             defines,
         });
-        let source =
-            |name: &str| Some(String::from_utf8_lossy(&plan.disk.text_of(name)?).into_owned());
+        let source = |name: &str| plan.disk.open(name);
         let bindings =
             bindings::generate(&modules.collect::<Vec<_>>(), &plan.defines.pairs(), &source);
         let code = format!(

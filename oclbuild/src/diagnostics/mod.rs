@@ -6,10 +6,11 @@ mod render;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
+use oclbuild_core::binary::About;
 use oclbuild_core::bundle::Bundle;
+use oclbuild_core::c::markers::SourceMap;
+use oclbuild_core::c::{Location, SourceError};
 use oclbuild_core::identity::Identity;
-use oclbuild_core::source::markers::SourceMap;
-use oclbuild_core::source::{Location, SourceError};
 
 use self::log::Position;
 pub(crate) use self::render::render_span;
@@ -105,6 +106,7 @@ impl Report {
         &mut self,
         program: &str,
         error: &SourceError,
+        is_fatal: bool,
         sources: Sources,
     ) {
         let at = Position {
@@ -113,11 +115,34 @@ impl Report {
             column: None,
         };
         self.add(Diagnostic {
-            is_fatal: true,
+            is_fatal,
             text: error.cause.clone(),
             excerpt: Some(Excerpt::new(&at, sources)),
             included_from: error.included_from.clone(),
             programs: [program.to_owned()].into(),
+            ..Diagnostic::default()
+        });
+    }
+
+    /// Adds a warning about the line `at` of `program`, as `device` builds it.
+    fn add_warning(
+        &mut self,
+        bundle: &Bundle,
+        program: &str,
+        device: &Identity,
+        at: Location,
+        text: String,
+    ) {
+        let at = Position {
+            file: at.file,
+            line: at.line,
+            column: None,
+        };
+        self.add(Diagnostic {
+            text,
+            excerpt: Some(Excerpt::new(&at, &|name| bundle.file(name).ok()?)),
+            programs: [program.to_owned()].into(),
+            devices: [device.to_string()].into(),
             ..Diagnostic::default()
         });
     }
@@ -141,7 +166,7 @@ impl Report {
         let Some(record) = record else {
             return Ok(false);
         };
-        let map = SourceMap::new(&bundle.text(&record)?);
+        let map = SourceMap::new(&bundle.source(program, &record.recipe)?.text);
         let defines = record.recipe.defines.text();
         let sources = |name: &str| match name {
             "<defines>" => defines.split_once('\n').map(|(_, lines)| lines.into()),
@@ -173,15 +198,39 @@ impl Report {
         Ok(has_error)
     }
 
-    /// Adds the warnings in the log of a program that built.
+    /// Adds the warnings about a program that built: those in its log, each launcher that its
+    /// compiler has contradicted, and each kernel that the driver lacks although it should not.
     pub(crate) fn add_warnings(
         &mut self,
         bundle: &Bundle,
         program: &str,
         device: &Identity,
-        log: &str,
+        about: &About,
     ) -> Result<()> {
-        self.add_log(bundle, program, device, log, false).map(drop)
+        let is_reported = |name: &str| about.kernels.iter().any(|it| it.name == name);
+        for declared in bundle.source_record(program)?.declarations {
+            let (name, at) = (
+                &declared.name,
+                Location {
+                    file: declared.file,
+                    line: declared.line,
+                },
+            );
+            let text = match about.contradictions.iter().find(|it| it.kernel == *name) {
+                _ if !is_reported(name) && declared.is_conditional => continue,
+                _ if !is_reported(name) => format!(
+                    "the driver has no kernel `{name}`; is that also the name of a built-in function?"
+                ),
+                Some(it) => format!(
+                    "{}; the typed launcher of `{name}` will refuse it, and it stays available by name",
+                    it.cause
+                ),
+                None => continue,
+            };
+            self.add_warning(bundle, program, device, at, text);
+        }
+        self.add_log(bundle, program, device, &about.log, false)
+            .map(drop)
     }
 
     /// Adds what there is to say about one program of `bundle` on `device`. `is_fatal` says
@@ -196,7 +245,7 @@ impl Report {
         let program = &compiled.program;
         let (cause, raw_log) = match &compiled.outcome {
             Outcome::Built(stored) => {
-                return self.add_warnings(bundle, program, device, &stored.about.log);
+                return self.add_warnings(bundle, program, device, &stored.about);
             }
             Outcome::Skipped(_) => return Ok(()),
             Outcome::Rejected(log) if self.add_log(bundle, program, device, log, is_fatal)? => {
@@ -205,11 +254,8 @@ impl Report {
             Outcome::Rejected(log) => ("the driver rejects it", Some(log.clone())),
             Outcome::Failed(cause) => (&**cause, None),
         };
-        let record = bundle.program(program)?;
-        let file = record
-            .as_ref()
-            .and_then(|it| it.files.first())
-            .unwrap_or(program);
+        let roots = bundle.source_record(program)?.includes.roots;
+        let file = roots.first().unwrap_or(program);
         self.add(Diagnostic {
             is_fatal,
             text: format!("no binary for {file}: {cause}"),

@@ -237,7 +237,7 @@ impl Farm {
             );
         }
         // Device by device, so that workers are reused; the longest first, so that none ends late.
-        tasks.sort_by_cached_key(|(_, record, device)| (*device, Reverse(record.weight())));
+        tasks.sort_by_cached_key(|(_, record, device)| (*device, Reverse(record.weight)));
         let health: Vec<Health> = request.devices.iter().map(|_| Health::default()).collect();
         let begun = AtomicUsize::new(0);
         let results = self.jobs.map(&tasks, |&(name, record, index)| {
@@ -256,23 +256,29 @@ impl Farm {
                     .ok()
                     .filter(|it| it.about.grade == Grade::Shippable)
             };
-            let (outcome, reused) = if let Some(lacking) =
-                record.recipe.unmet(&device.listing.identity)
-            {
-                (Outcome::Skipped(lacking.to_owned()), false)
-            } else if let Some(stored) = (request.known)(&key).or_else(cached) {
-                (Outcome::Built(stored), true)
-            } else {
-                let outcome = self.build(request, record, device, turn, options, &health[index])?;
-                // Contexts close in turn as well, which can overlap the last compiles.
-                if turn.is_some() && begun.load(Ordering::Relaxed) == tasks.len() {
-                    self.pool.dismiss();
-                }
-                if let (Outcome::Built(stored), Some(cache)) = (&outcome, cache) {
-                    cache.put(Class::Binary, &key, &stored.to_bytes());
-                }
-                (outcome, false)
-            };
+            let (outcome, reused) =
+                if let Some(lacking) = record.recipe.unmet(&device.listing.identity) {
+                    (Outcome::Skipped(lacking.to_owned()), false)
+                } else if let Some(stored) = (request.known)(&key).or_else(cached) {
+                    (Outcome::Built(stored), true)
+                } else {
+                    let outcome = self.build(
+                        request,
+                        (name, record),
+                        device,
+                        turn,
+                        options,
+                        &health[index],
+                    )?;
+                    // Contexts close in turn as well, which can overlap the last compiles.
+                    if turn.is_some() && begun.load(Ordering::Relaxed) == tasks.len() {
+                        self.pool.dismiss();
+                    }
+                    if let (Outcome::Built(stored), Some(cache)) = (&outcome, cache) {
+                        cache.put(Class::Binary, &key, &stored.to_bytes());
+                    }
+                    (outcome, false)
+                };
             let compiled = Compiled {
                 program: name.to_owned(),
                 device: index,
@@ -291,7 +297,7 @@ impl Farm {
     fn build(
         &self,
         request: &Request,
-        record: &ProgramRecord,
+        (name, record): (&str, &ProgramRecord),
         device: &Found,
         turn: Option<Turn>,
         options: String,
@@ -317,7 +323,7 @@ impl Farm {
             options,
             keep_intermediate: request.keep_intermediate,
         };
-        let text = request.bundle.text(record)?;
+        let text = oclbuild_core::codec::encode(&request.bundle.source(name, &record.recipe)?);
         let mut answer = Err(Lost::Died(String::new()));
         for specialisations in passes {
             let setup = Setup {

@@ -29,7 +29,7 @@ pub(super) enum Order {
     List,
     /// Makes this device's context now, rather than at its first program.
     Open(Digest),
-    /// The program's text follows.
+    /// The program's source follows.
     Compile {
         device: Digest,
         options: String,
@@ -173,7 +173,7 @@ impl Compiler {
             device: *device,
             context,
             vendor: *vendor,
-            text,
+            source: &codec::decode(text)?.0,
             options,
             in_worker: true,
             keep_intermediate,
@@ -185,6 +185,7 @@ impl Compiler {
                     grade: Grade::Shippable,
                     log: finished.log,
                     kernels: finished.kernels,
+                    contradictions: finished.contradictions,
                 };
                 Ok((
                     Reply::Built(about),

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use oclbuild_core::bundle::NotAProgram;
-use oclbuild_core::source::names;
-use oclbuild_core::source::scan::is_identifier;
+use oclbuild_core::c::lexer::is_identifier;
+use oclbuild_core::c::paths;
 use walkdir::{DirEntry, WalkDir};
 
 use super::disk::{Disk, is_hidden, slashed};
@@ -64,7 +64,7 @@ pub(super) fn layout(settings: &Settings, disk: &mut Disk) -> Result<Layout, Bad
             .include(&given.value, disk)
             .map_err(|cause| given.refuse(cause))?;
         for relative in walk(&folder, &mut excluded, disk).map_err(|cause| given.refuse(cause))? {
-            let file = names::join(&folder, &relative);
+            let file = paths::join(&folder, &relative);
             let (stem, ending) = relative.rsplit_once('.').unwrap_or((&relative, ""));
             if !seen.insert(file.clone()) {
                 continue;
@@ -139,7 +139,7 @@ fn walk(folder: &str, excluded: &mut Exclusions, disk: &Disk) -> Result<Vec<Stri
     };
     let is_wanted = |entry: &DirEntry| {
         let path = entry.path();
-        let name = names::join(folder, &relative(path).unwrap_or_default());
+        let name = paths::join(folder, &relative(path).unwrap_or_default());
         let is_output = || path.join("CACHEDIR.TAG").exists() || disk.holds_output(path);
         entry.depth() == 0
             || !(is_hidden(path)

@@ -9,8 +9,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use oclbuild_core::c::{Files, SourceFile, paths};
 use oclbuild_core::limits;
-use oclbuild_core::source::{Files, SourceFile, names};
 
 type Slot = Arc<OnceLock<Option<Arc<SourceFile>>>>;
 
@@ -64,12 +64,12 @@ impl Disk {
                 return self.name(given);
             }
         };
-        Ok(self.normalise(&names::join(&label, &slashed(rest)?)))
+        Ok(self.normalise(&paths::join(&label, &slashed(rest)?)))
     }
 
     fn normalise(&self, name: &str) -> String {
-        names::normalise(name, |folder| {
-            names::is_label(folder) || self.path(folder).is_symlink()
+        paths::normalise(name, |folder| {
+            paths::is_label(folder) || self.path(folder).is_symlink()
         })
     }
 
@@ -105,7 +105,7 @@ impl Disk {
         let read = File::open(&path).and_then(|file| file.take(most).read_to_end(&mut bytes));
         let mut file = SourceFile::new(name, &bytes);
         if let Err(error) = read {
-            file.scan.defect = Some((1, format!("cannot read the file: {error}")));
+            file.defect = Some((1, format!("cannot read the file: {error}")));
         }
         file.identity = path.canonicalize().unwrap_or(path).display().to_string();
         Some(Arc::new(file))

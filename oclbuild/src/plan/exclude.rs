@@ -2,7 +2,7 @@
 //! usual ways to miss are errors. Matching nothing is not: the files may be left out of a package.
 
 use glob::{MatchOptions, Pattern};
-use oclbuild_core::source::names;
+use oclbuild_core::c::paths;
 
 use crate::settings::{BadSetting, Given};
 
@@ -26,7 +26,7 @@ pub(super) struct Exclusions<'a>(Vec<Rule<'a>>);
 impl<'a> Exclusions<'a> {
     pub fn new(exclude: &'a [Given<String>]) -> Result<Self, BadSetting> {
         let rule = |given: &'a Given<String>| {
-            let text = names::normalise(&given.value.replace('\\', "/"), |_| false);
+            let text = paths::normalise(&given.value.replace('\\', "/"), |_| false);
             let bad = |cause: &str| given.refuse(format!("bad pattern: {cause}"));
             if text.contains('{') && text.contains(',') {
                 return Err(bad("`{a,b}` is not supported; give a pattern for each"));

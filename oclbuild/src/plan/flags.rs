@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use oclbuild_core::c::lexer::Lexer;
 use oclbuild_core::defines::Defines;
 use oclbuild_core::identity::Version;
 use oclbuild_core::recipe::Standard;
@@ -36,6 +37,36 @@ fn standard(text: &str) -> Result<Standard, String> {
     }
 }
 
+/// Splits options as a shell does, with two exceptions. A backslash is part of a path or a value,
+/// and the quotes of a character constant in a value, as in `-DSEP='a'`, are part of that value.
+fn split(options: &str) -> Option<Vec<String>> {
+    let (mut escaped, mut rest) = (String::new(), options);
+    let (mut quote, mut is_value) = (None, false);
+    while let Some(next) = rest.chars().next() {
+        let literal = Lexer::new(rest.as_bytes())
+            .take(usize::from(next == '\'' && is_value && quote.is_none()))
+            .next();
+        let literal = literal.map(|it| &rest[..it.end as usize]);
+        if let Some(literal) =
+            literal.filter(|it| it.len() == 3 || it.starts_with("'\\") && it.len() <= 6)
+        {
+            escaped.extend(literal.chars().flat_map(|it| ['\\', it]));
+            rest = &rest[literal.len()..];
+            continue;
+        }
+        match (next, quote) {
+            ('\'' | '"', None) => quote = Some(next),
+            (_, Some(open)) if open == next => quote = None,
+            ('\\', None | Some('"')) => escaped.push('\\'),
+            (_, None) => is_value = (is_value || next == '=') && !next.is_whitespace(),
+            _ => {}
+        }
+        escaped.push(next);
+        rest = &rest[next.len_utf8()..];
+    }
+    shlex::split(&escaped)
+}
+
 impl Checked {
     /// Applies `flags` on top of those so far.
     pub fn apply(&mut self, flags: &Flags, disk: &mut Disk) -> Result<(), BadSetting> {
@@ -44,8 +75,7 @@ impl Checked {
         }
         let mut words = Vec::new();
         for given in &flags.options {
-            // A backslash is no escape here, but part of a path or a value.
-            let split = shlex::split(&given.value.replace('\\', "\\\\"));
+            let split = split(&given.value);
             let split = split.ok_or_else(|| given.refuse("this option has an open quote"))?;
             words.extend(split.into_iter().map(|word| (word, given)));
         }

@@ -5,11 +5,8 @@ mod analyse;
 mod discover;
 mod disk;
 mod exclude;
-mod exposure;
 mod flags;
-mod memo;
-mod preprocess;
-mod views;
+mod fragments;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,16 +14,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use oclbuild_core::bundle::{Draft, Head, NotAProgram};
-use oclbuild_core::cache::Cache;
+use oclbuild_core::c::{Files, SourceError, SourceFile};
 use oclbuild_core::codec;
 use oclbuild_core::defines::Defines;
-use oclbuild_core::source::{Files, SourceFile};
 use serde::{Deserialize, Serialize};
 
-use self::analyse::{Analysis, Failure};
+use self::analyse::Analysis;
 use self::discover::{Candidate, Layout};
 pub(crate) use self::disk::{Disk, is_hidden};
-use self::preprocess::Preprocessor;
 use crate::diagnostics::{self, Report};
 use crate::jobs::Jobs;
 use crate::settings::{BadSetting, Settings};
@@ -117,13 +112,22 @@ impl Project {
 
     /// Finds the programs and reads their kernels. Faulty ones go into the plan's report and are
     /// left out, so that drivers can still try the rest.
-    pub fn survey(&self, jobs: &Jobs, cache: Option<&Cache>) -> Result<Plan> {
+    pub fn survey(&self, jobs: &Jobs) -> Result<Plan> {
         let mut disk = Disk::new(&self.root, self.out_dir.as_deref());
         let layout =
             discover::layout(&self.settings, &mut disk).map_err(|bad| self.explain(bad))?;
-        let preprocessor = Preprocessor::new(cache, self.out_dir.as_deref());
-        let analyse = |it: &Candidate| analyse::analyse(it, &disk, &preprocessor, cache);
-        let analyses = jobs.map(&layout.candidates, analyse);
+        let analyse = |it: &Candidate| {
+            let open = |name: &String| {
+                disk.open(name)
+                    .with_context(|| format!("cannot read {name}"))
+            };
+            let roots = it.files.iter().map(open).collect::<Result<Vec<_>>>()?;
+            anyhow::Ok(analyse::analyse(it, &roots, &disk))
+        };
+        let analyses = jobs
+            .map(&layout.candidates, analyse)
+            .into_iter()
+            .collect::<Result<_>>()?;
 
         let id = match &self.settings.name {
             Some(name) => format!("{}/{name}", self.crate_name),
@@ -143,7 +147,7 @@ impl Project {
             report: Report::default(),
             disk,
         };
-        let files = plan.sort_out(&layout, analyses)?;
+        let files = plan.sort_out(&layout, analyses);
         let packed = jobs.map(&files, |file| codec::pack(&file.text, crate::compress));
         for (file, packed) in files.iter().zip(packed) {
             plan.draft.files.insert(file.name.to_string(), packed?);
@@ -153,67 +157,67 @@ impl Project {
 }
 
 impl Plan {
+    /// The usual kernel folder, if it holds a `.cl` file that no setting leads to.
+    pub fn unread_folder(&self) -> Option<&'static str> {
+        let folder = self.disk.path("kernels");
+        let is_unread = |it: &Path| {
+            it.extension().is_some_and(|it| it == "cl")
+                && !it.canonicalize().is_ok_and(|it| self.reads(&it))
+        };
+        let mut files = walkdir::WalkDir::new(&folder).into_iter().flatten();
+        (self.folders.is_empty()
+            && self.draft.head.id != "program/program"
+            && files.any(|it| is_unread(it.path())))
+        .then_some("kernels")
+    }
+
     /// Decides which candidates are programs, and returns the files to embed.
     fn sort_out(
         &mut self,
         layout: &Layout,
-        analyses: Vec<Result<Analysis, Failure>>,
-    ) -> Result<Vec<Arc<SourceFile>>> {
-        let mut includers = BTreeMap::new();
-        for (candidate, analysis) in layout.candidates.iter().zip(&analyses) {
-            let included: Vec<&str> = match analysis {
-                Ok(analysis) => analysis.files.iter().map(|file| &*file.name).collect(),
-                Err(Failure::Source(error)) => {
-                    let chain = error.included_from.iter().chain([&error.at]);
-                    chain.map(|place| &*place.file).collect()
-                }
-                Err(Failure::Tool(error)) => return Err(anyhow!("{error:#}")),
-            };
-            for name in included
-                .into_iter()
-                .filter(|it| !candidate.files.iter().any(|own| own == it))
-            {
-                includers
-                    .entry(name.to_owned())
-                    .or_insert(&candidate.files[0]);
-            }
-        }
-
+        analyses: Vec<Result<Analysis, SourceError>>,
+    ) -> Vec<Arc<SourceFile>> {
+        let includers = fragments::includers(&layout.candidates, &analyses);
         // Headers that no program includes are there for programs made at run time.
         let headers = layout
             .headers
             .iter()
             .filter_map(|name| self.disk.open(name));
-        let mut files: Vec<_> = headers.filter(|file| file.scan.defect.is_none()).collect();
+        let mut files: Vec<_> = headers.filter(|file| file.defect.is_none()).collect();
         self.draft.others = layout.parts.clone();
-        for (candidate, analysis) in layout.candidates.iter().zip(analyses) {
+        for ((candidate, analysis), includer) in
+            layout.candidates.iter().zip(analyses).zip(includers)
+        {
             let name = candidate.name.clone();
-            let includer = includers
-                .get(&candidate.files[0])
-                .filter(|_| !candidate.is_declared);
+            let text_of = |file: &str| self.disk.text_of(file);
+            let draft = &mut self.draft;
             files.extend(analysis.iter().flat_map(|it| it.files.clone()));
             match (includer, analysis) {
-                (Some(includer), _) => {
-                    self.draft
+                (Some(includer), _) => drop(
+                    draft
                         .others
-                        .insert(name, NotAProgram::IncludedBy(includer.to_string()));
-                }
-                (None, Ok(analysis)) if !analysis.has_kernels && !candidate.is_declared => {
-                    self.draft.others.insert(name, NotAProgram::NoKernel);
-                }
-                (None, Ok(analysis)) => {
-                    self.draft.programs.insert(name.clone(), analysis.record);
+                        .insert(name, NotAProgram::IncludedBy(includer.to_owned())),
+                ),
+                (None, Err(error)) => self.report.add_source_error(&name, &error, true, &text_of),
+                (None, Ok(analysis)) if analysis.interface.has_kernels || candidate.is_declared => {
+                    if let Some(fault) = &analysis.likely_fault {
+                        self.report.add_source_error(&name, fault, false, &text_of);
+                    }
+                    draft.sources.insert(name.clone(), analysis.source);
+                    draft.programs.insert(name.clone(), analysis.record);
                     self.interfaces.insert(name, analysis.interface);
                 }
-                (None, Err(Failure::Source(error))) => {
-                    let text_of = |file: &str| self.disk.text_of(file);
-                    self.report.add_source_error(&name, &error, &text_of);
+                (None, Ok(analysis)) if analysis.record.kernels.is_empty() => {
+                    drop(draft.others.insert(name, NotAProgram::NoKernel))
                 }
-                (None, Err(Failure::Tool(error))) => return Err(error),
+                (None, Ok(analysis)) => {
+                    draft.sources.insert(name.clone(), analysis.source);
+                    draft.templates.insert(name, analysis.record);
+                }
             }
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         files.dedup_by(|a, b| a.name == b.name);
-        Ok(files)
+        files
     }
 }

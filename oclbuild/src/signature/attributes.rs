@@ -1,9 +1,8 @@
 //! Reads the attributes that bear on a layout.
 
 use super::Reading;
-use super::items::is_attribute;
-use super::lexer::{Token, split_commas};
 use super::parser::Parser;
+use super::tokens::{Token, split_commas};
 
 /// The largest alignment that Rust accepts.
 const MAX_ALIGN: u64 = 1 << 29;
@@ -29,7 +28,7 @@ impl Attributes {
 impl Parser<'_, '_> {
     /// Adds any `__attribute__((..))` at this position to `found`.
     pub fn attributes(&mut self, found: &mut Attributes) -> Reading<()> {
-        while is_attribute(self.peek()) {
+        while matches!(self.peek(), "__attribute__" | "__attribute") {
             self.advance();
             let outer = self.bracketed("(")?;
             let list = self.within(outer, |p| p.bracketed("("))?;

@@ -1,9 +1,9 @@
 //! Compares the arguments that we read with those that a driver reports.
 
+use oclbuild_core::c::lexer::Lexeme;
 use oclbuild_core::kernel_info::ArgInfo;
 
 use super::kernel::{Argument, Kind};
-use super::lexer::Lexer;
 use super::parser::is_qualifier;
 use super::types::Scalar;
 
@@ -40,9 +40,10 @@ pub(super) fn check(arguments: &[Argument], reported: &[ArgInfo]) -> Result<(), 
 fn normalise(reported: &str) -> String {
     let mut words = Vec::new();
     let mut in_array = false;
-    for token in Lexer::new(reported) {
-        match token.text {
-            "[" | "]" => in_array = token.text == "[",
+    let lexemes = Lexeme::list(reported);
+    for token in &lexemes {
+        match &*token.text {
+            "[" | "]" => in_array = token.is("["),
             // What remains of `float __attribute__((ext_vector_type(4)))` spells `float4`.
             "(" | ")" | "*" | "__attribute__" | "ext_vector_type" => {}
             "struct" | "union" | "enum" | "_Atomic" => {}

@@ -1,8 +1,11 @@
 //! Evaluates C's integer constant expressions, with their types and conversions.
 
+use oclbuild_core::c::evaluate::{arithmetic, integer_literal, precedence};
+use oclbuild_core::c::lexer::Lexeme;
+
 use super::Reading;
-use super::lexer::{Lexer, Token};
 use super::parser::{Parser, Scope};
+use super::tokens::{Token, unplaced};
 use super::types::{Body, Scalar, Shape, Type};
 
 /// A value of type `int`, `uint`, `long` or `ulong`.
@@ -15,11 +18,8 @@ pub(crate) struct Integer {
 impl Integer {
     /// The value of `text`, if that is a constant expression which needs no declarations.
     pub fn evaluate(text: &str) -> Option<Self> {
-        // The lexer would take the rest for a directive.
-        if text.contains('#') {
-            return None;
-        }
-        let tokens: Vec<Token> = Lexer::new(text).collect();
+        let lexemes = Lexeme::list(text);
+        let tokens = unplaced(&lexemes);
         Parser::new(&mut Scope::default(), &[])
             .within(&tokens, |p| p.expression())
             .ok()
@@ -53,19 +53,8 @@ impl Integer {
 
     fn literal(text: &str) -> Option<Self> {
         use Scalar::{Int, Long, Uint, Ulong};
-        if let [b'\'', byte @ 0..0x80, b'\''] = text.as_bytes() {
-            return Some(Self::int((*byte).into()));
-        }
-        let text = text.to_ascii_lowercase();
-        let number = text.trim_end_matches(['u', 'l']);
-        let (digits, radix) = match number.as_bytes() {
-            [b'0', b'x', ..] => (&number[2..], 16),
-            [b'0', b'b', ..] => (&number[2..], 2),
-            [b'0', ..] => (number, 8),
-            _ => (number, 10),
-        };
-        let value = u64::from_str_radix(digits, radix).ok()?.into();
-        let types: &[Scalar] = match &text[number.len()..] {
+        let (value, radix, suffix) = integer_literal(text)?;
+        let types: &[Scalar] = match &*suffix {
             "" if radix == 10 => &[Int, Long, Ulong],
             "" => &[Int, Uint, Long, Ulong],
             "u" => &[Uint, Ulong],
@@ -82,48 +71,21 @@ impl Integer {
         let ty = self.common_type(other);
         let a = Self::wrapped(self.value, ty)?.value;
         let b = Self::wrapped(other.value, ty)?.value;
-        let truth = |holds: bool| Ok(Self::int(holds.into()));
-        // OpenCL C, unlike C, takes the count modulo the width.
-        let shift = other.value & i128::from(8 * self.ty.size() - 1);
-        let value = match operator {
-            "<<" => return Self::wrapped(self.value << shift, self.ty),
-            ">>" => return Self::wrapped(self.value >> shift, self.ty),
-            "||" => return truth(a != 0 || b != 0),
-            "&&" => return truth(a != 0 && b != 0),
-            "==" => return truth(a == b),
-            "!=" => return truth(a != b),
-            "<" => return truth(a < b),
-            ">" => return truth(a > b),
-            "<=" => return truth(a <= b),
-            ">=" => return truth(a >= b),
-            "|" => a | b,
-            "^" => a ^ b,
-            "&" => a & b,
-            "+" => a + b,
-            "-" => a - b,
-            "*" => a.wrapping_mul(b),
-            _ if b == 0 => return Err("a constant divides by zero".into()),
-            "/" => a / b,
-            _ => a % b,
+        let (a, b, ty) = match operator {
+            // OpenCL C, unlike C, takes the count modulo the width.
+            "<<" | ">>" => (
+                self.value,
+                other.value & i128::from(8 * self.ty.size() - 1),
+                self.ty,
+            ),
+            "||" | "&&" | "==" | "!=" | "<" | ">" | "<=" | ">=" => (a, b, Scalar::Int),
+            _ => (a, b, ty),
         };
-        Self::wrapped(value, ty)
+        Self::wrapped(
+            arithmetic(a, operator, b).ok_or("a constant divides by zero")?,
+            ty,
+        )
     }
-}
-
-fn precedence(operator: &str) -> Option<u8> {
-    Some(match operator {
-        "||" => 0,
-        "&&" => 1,
-        "|" => 2,
-        "^" => 3,
-        "&" => 4,
-        "==" | "!=" => 5,
-        "<" | ">" | "<=" | ">=" => 6,
-        "<<" | ">>" => 7,
-        "+" | "-" => 8,
-        "*" | "/" | "%" => 9,
-        _ => return None,
-    })
 }
 
 impl Parser<'_, '_> {

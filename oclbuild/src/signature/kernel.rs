@@ -1,10 +1,10 @@
 //! Reads the name, arguments and required work-group size of one kernel.
 
+use oclbuild_core::c::takes_arguments;
 use oclbuild_core::kernel_info::AddressSpace;
 
-use super::items::takes_arguments;
-use super::lexer::{Token, closing, spell, split_commas};
 use super::parser::{Form, Parser, Qualified};
+use super::tokens::{Token, closing, spell, split_commas};
 use super::types::{Shape, Type};
 use super::{Place, Reading};
 
@@ -15,6 +15,8 @@ pub(crate) struct Argument {
     /// The C text that declares it.
     pub text: String,
     pub kind: Kind,
+    /// Its type in C, with no typedef or macro that could stand for something else on a device.
+    pub(super) c_type: String,
     pub(super) space: AddressSpace,
     pub(super) spellings: Vec<String>,
 }
@@ -63,7 +65,7 @@ impl Argument {
 }
 
 /// The name of a function and the tokens of its parameter list.
-pub(super) fn split_header<'a>(tokens: &'a [Token<'a>]) -> Option<(&'a str, &'a [Token<'a>])> {
+pub(super) fn split_header<'a, 't>(tokens: &'t [Token<'a>]) -> Option<(&'a str, &'t [Token<'a>])> {
     let mut found = None;
     let mut at = 0;
     while at < tokens.len() {
@@ -71,7 +73,7 @@ pub(super) fn split_header<'a>(tokens: &'a [Token<'a>]) -> Option<(&'a str, &'a 
         if tokens[at].text == "(" {
             // The name may be in parentheses, which keeps a macro of that name from expanding.
             let name = tokens[..at].iter().rfind(|token| token.text != ")")?;
-            if name.is_word() && !takes_arguments(name.text) {
+            if name.is_word && !takes_arguments(name.text) {
                 found = Some((name.text, tokens.get(at + 1..close)?));
             }
         }
@@ -114,40 +116,71 @@ impl Parser<'_, '_> {
         let base = self.specifiers()?;
         let declared = self.declarator(base, true)?;
         declared.attributes.understood()?;
-        let (kind, space) = self.kind(&declared.ty)?;
+        let (kind, space, c_type) = self.kind(&declared.ty)?;
         Ok(Argument {
             name: declared.name.map_or("unnamed", |name| name.text).into(),
             place: Place::of(&tokens[0]),
             text: spell(tokens),
             kind,
+            c_type,
             space,
             spellings: declared.ty.spellings,
         })
     }
 
-    fn kind(&self, ty: &Qualified) -> Reading<(Kind, AddressSpace)> {
+    fn kind(&self, ty: &Qualified) -> Reading<(Kind, AddressSpace, String)> {
         use AddressSpace::{Constant, Global, Local, Private};
+        const UNNAMED: &str = "its type has no name by which a compiler could confirm it";
         match &ty.form {
-            Form::Image => Ok((
-                Kind::Image {
-                    written: ty.is_written,
-                },
-                Global,
-            )),
-            Form::Sampler => Ok((Kind::Sampler, Private)),
+            Form::Image(name) => {
+                let access = ty.access.unwrap_or("read_only");
+                let written = access != "read_only";
+                Ok((
+                    Kind::Image { written },
+                    Global,
+                    format!("__{access} {name}"),
+                ))
+            }
+            Form::Sampler => Ok((Kind::Sampler, Private, "sampler_t".into())),
             Form::Pointer(target) => {
                 let element = match &target.form {
                     Form::Void => None,
                     form => Some(self.data(form)?),
                 };
-                match target.space {
-                    Some(Local) => Ok((Kind::Local(element), Local)),
-                    Some(space @ (Global | Constant)) => {
-                        let written = space == Global && !target.is_const;
-                        Ok((Kind::Buffer { element, written }, space))
-                    }
-                    _ => Err("the pointer is not `global`, `constant` or `local`".into()),
-                }
+                let pointer = element
+                    .as_ref()
+                    .map_or(Some("void *".into()), |it| it.c_type("*"));
+                let (kind, space, keyword) = match target.space {
+                    Some(Local) => (Kind::Local(element), Local, "__local"),
+                    Some(Constant) => (
+                        Kind::Buffer {
+                            element,
+                            written: false,
+                        },
+                        Constant,
+                        "__constant",
+                    ),
+                    Some(Global) => (
+                        Kind::Buffer {
+                            element,
+                            written: !target.is_const,
+                        },
+                        Global,
+                        "__global",
+                    ),
+                    _ => return Err("the pointer is not `global`, `constant` or `local`".into()),
+                };
+                let qualifiers = [
+                    (target.is_const, "const "),
+                    (target.is_volatile, "volatile "),
+                ];
+                let qualifiers: String =
+                    qualifiers.iter().filter(|it| it.0).map(|it| it.1).collect();
+                Ok((
+                    kind,
+                    space,
+                    format!("{keyword} {qualifiers}{}", pointer.ok_or(UNNAMED)?),
+                ))
             }
             form => {
                 let value = self.data(form)?;
@@ -163,7 +196,11 @@ impl Parser<'_, '_> {
                             ..Qualified::default()
                         })
                     }
-                    _ => Ok((Kind::Value(value), Private)),
+                    _ => Ok((
+                        Kind::Value(value.clone()),
+                        Private,
+                        value.c_type("").ok_or(UNNAMED)?,
+                    )),
                 }
             }
         }

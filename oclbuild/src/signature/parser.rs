@@ -9,11 +9,13 @@ use oclbuild_core::kernel_info::AddressSpace;
 
 use super::attributes::Attributes;
 use super::constant::Integer;
-use super::lexer::{Token, closing, split_commas};
+use super::tokens::{Token, closing, split_commas};
 use super::types::{Body, Scalar, Shape, Type};
 use super::{Place, Reading};
 
 const MAX_NESTING: u32 = 64;
+/// How the reason ends for a type that nothing declares.
+pub(super) const UNKNOWN_TYPE: &str = "` is not known";
 
 /// The names that a program has declared so far.
 #[derive(Default)]
@@ -31,7 +33,7 @@ pub(super) enum Form {
     /// A struct, union or enum that may be defined after this mention.
     Tag(String),
     Pointer(Box<Qualified>),
-    Image,
+    Image(String),
     Sampler,
     /// A type without a binding, and why.
     Opaque(String),
@@ -48,8 +50,9 @@ pub(super) struct Qualified {
     pub form: Form,
     pub space: Option<AddressSpace>,
     pub is_const: bool,
+    pub is_volatile: bool,
     /// `write_only` or `read_write`.
-    pub is_written: bool,
+    pub access: Option<&'static str>,
     /// Every name that a driver may give this type, from the resolved one to the last typedef.
     pub spellings: Vec<String>,
 }
@@ -100,7 +103,7 @@ impl<'s, 'a> Parser<'s, 'a> {
     }
 
     pub fn word(&mut self) -> Option<Token<'a>> {
-        self.tokens.first().filter(|token| token.is_word())?;
+        self.tokens.first().filter(|token| token.is_word)?;
         self.advance()
     }
 
@@ -180,7 +183,7 @@ impl<'s, 'a> Parser<'s, 'a> {
             let alias = match &target.shape {
                 Shape::Named(definition) if definition.name == name.text => Ok(target),
                 _ => Type::define(
-                    name.text,
+                    (name.text, None),
                     Place::of(&name),
                     Body::Alias(target),
                     size,
@@ -210,7 +213,7 @@ impl<'s, 'a> Parser<'s, 'a> {
                 None => Err(format!("`{tag}` is not defined")),
             },
             Form::Pointer(_) => Err("the size of a stored pointer depends on the device".into()),
-            Form::Void | Form::Image | Form::Sampler => {
+            Form::Void | Form::Image(_) | Form::Sampler => {
                 Err("`void`, images and samplers have no layout".into())
             }
             Form::Opaque(reason) => Err(reason.clone()),
@@ -239,19 +242,26 @@ impl<'s, 'a> Parser<'s, 'a> {
                     "struct" | "union" | "enum" => self.tagged(token, is_typedef)?,
                     _ => self
                         .named(word)
-                        .ok_or_else(|| format!("the type `{word}` is not known"))?,
+                        .ok_or_else(|| format!("the type `{word}{UNKNOWN_TYPE}"))?,
                 });
             } else {
                 return self.unexpected();
             }
         }
-        let base = base
+        let mut base = base
             .or_else(|| self.named(Scalar::from_keywords(&keywords)?.name()))
             .ok_or_else(|| format!("`{}` is not an OpenCL C type", keywords.join(" ")))?;
+        if let Form::Data(ty) = &mut base.form
+            && keywords.contains(&"signed")
+            && keywords.contains(&"char")
+        {
+            ty.distinct_name = Some("signed char".into());
+        }
         declared.ty = Qualified {
             space: declared.ty.space.or(base.space),
             is_const: declared.ty.is_const || base.is_const,
-            is_written: declared.ty.is_written || base.is_written,
+            is_volatile: declared.ty.is_volatile || base.is_volatile,
+            access: declared.ty.access.or(base.access),
             ..base
         };
         Ok(declared)
@@ -272,7 +282,7 @@ impl<'s, 'a> Parser<'s, 'a> {
                 .iter()
                 .any(|p| word.starts_with(p)) =>
             {
-                Form::Image
+                Form::Image(word.to_owned())
             }
             _ => {
                 let ty = Type::builtin(word)?;
@@ -380,9 +390,11 @@ fn qualify(word: &str, ty: &mut Qualified) -> bool {
         "local" => ty.space = Some(AddressSpace::Local),
         "private" => ty.space = Some(AddressSpace::Private),
         "const" | "const__" => ty.is_const = true,
-        "write_only" | "read_write" => ty.is_written = true,
-        "read_only" | "volatile" | "volatile__" | "restrict" | "restrict__" | "static"
-        | "extern" | "inline" | "extension__" => {}
+        "volatile" | "volatile__" => ty.is_volatile = true,
+        "write_only" => ty.access = Some("write_only"),
+        "read_write" => ty.access = Some("read_write"),
+        "read_only" | "restrict" | "restrict__" | "static" | "extern" | "inline"
+        | "extension__" => {}
         _ => return false,
     }
     true

@@ -2,8 +2,8 @@
 
 use super::attributes::Attributes;
 use super::constant::Integer;
-use super::lexer::{Pack, Token, split_commas};
 use super::parser::{Declared, Form, Parser, Qualified, is_qualifier};
+use super::tokens::{Pack, Token, split_commas};
 use super::types::{Body, Enumerator, Field, Scalar, Type};
 use super::{Place, Reading};
 
@@ -52,13 +52,24 @@ impl<'a> Parser<'_, 'a> {
             .tokens
             .iter()
             .skip_while(|token| is_qualifier(token.text));
-        let declarator = rest.next().filter(|token| token.is_word());
+        let declarator = rest.next().filter(|token| token.is_word);
         let is_array = rest.next().is_some_and(|token| token.text == "[");
         let name = match (declarator, tag) {
             (Some(typedef), _) if in_typedef && !is_array => typedef.text.to_owned(),
             (_, Some(tag)) => tag.to_owned(),
             (Some(field), None) => format!("{}_{}", self.owner, field.text),
             (None, None) => format!("{}_{}", self.owner, keyword.text),
+        };
+
+        let c_name = match (tag, declarator, self.tokens) {
+            (Some(tag), ..) => Some(format!("{} {tag}", keyword.text)),
+            _ if !in_typedef => None,
+            (_, Some(array), _) if is_array => Some(format!("__typeof__(**({} *)0)", array.text)),
+            (_, Some(typedef), _) => Some(typedef.text.to_owned()),
+            (_, None, [star, pointer, ..]) if star.text == "*" => {
+                Some(format!("__typeof__(*({})0)", pointer.text))
+            }
+            _ => None,
         };
 
         let reading = self.within(body, |parser| {
@@ -68,7 +79,7 @@ impl<'a> Parser<'_, 'a> {
                 _ => record(keyword, body, parser.members()?, &attributes)?,
             };
             attributes.understood()?;
-            Type::define(&name, Place::of(&keyword), body, size, align)
+            Type::define((&name, c_name), Place::of(&keyword), body, size, align)
         });
         let reading = reading.map_err(|reason| format!("in `{name}`, {reason}"));
         Ok(match tag {
@@ -123,6 +134,7 @@ impl<'a> Parser<'_, 'a> {
             place: Place::of(declared.name.as_ref().unwrap_or(first)),
             ty: self.data(&declared.ty.form)?,
             offset: 0,
+            is_anonymous: declared.name.is_none(),
         };
         Ok(Member {
             field,

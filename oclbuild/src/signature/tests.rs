@@ -1,17 +1,28 @@
+use oclbuild_core::c::{Flattener, IncludeGraph, Replay, SourceFile, outline};
 use oclbuild_core::kernel_info::AddressSpace::{self, Constant, Global, Private};
 
 use super::*;
 
-fn read_views(views: &[(&str, &str)]) -> Vec<Kernel> {
-    let view = |&(condition, text): &(&str, &str)| View {
-        condition: condition.into(),
-        skeleton: skeleton(text),
+fn interface(text: &str) -> Interface {
+    let includes = Replay {
+        graph: &IncludeGraph::default(),
+        files: Default::default(),
     };
-    read(&views.iter().map(view).collect::<Vec<_>>()).kernels
+    let flattener = Flattener {
+        includes: &includes,
+        defines: &Default::default(),
+        assumptions: &Default::default(),
+        driver_may_read: false,
+    };
+    let program = flattener.flatten(&[SourceFile::new("a.cl", text.as_bytes()).into()]);
+    program.map_or_else(
+        |_| Interface::default(),
+        |it| read(&it, &outline(&it).unwrap()),
+    )
 }
 
 fn kernel(text: &str) -> Kernel {
-    read_views(&[("", text)]).pop().expect(text)
+    interface(text).kernels.pop().expect(text)
 }
 
 fn arguments(text: &str) -> Vec<Argument> {
@@ -20,20 +31,19 @@ fn arguments(text: &str) -> Vec<Argument> {
 
 #[test]
 fn finds_definitions_with_their_place() {
-    let kernels = read_views(&[(
-        "",
-        r#"# 1 "a.cl"
+    let kernels = interface(
+        r#"
         kernel void prototype(int a);
         constant int table[2] = { 1, 2 }, other = 3;
         struct s helper(void) { printf("}\"{"); if ('}') { return; } }
-        # 7 "dir\\caf\303\251.h" 1
         __attribute__((vec_type_hint(float4))) __kernel
         void first(void) {
         #line 40 "b.h"
         }
         __kernel_exec(64, float4) void (second)() {}
         extern "C" { void kernel third(int a) __attribute__((unused)) {} }"#,
-    )]);
+    )
+    .kernels;
     let found: Vec<_> = kernels
         .iter()
         .map(|k| (&*k.name, &*k.file, k.line))
@@ -41,18 +51,12 @@ fn finds_definitions_with_their_place() {
     assert_eq!(
         found,
         [
-            ("first", "dir\\café.h", 7),
-            ("second", "b.h", 41),
-            ("third", "b.h", 42)
+            ("first", "a.cl", 5),
+            ("second", "a.cl", 9),
+            ("third", "a.cl", 10)
         ]
     );
     assert!(kernels.iter().all(|kernel| kernel.fingerprint() != 0));
-}
-
-#[test]
-fn skeleton_keeps_only_types_and_kernel_headers() {
-    let text = "int f(int a) { return a; }\ntypedef int t;\nconstant t x[] = {1};\nkernel void k() { f(1); }";
-    assert_eq!(skeleton(text), "\ntypedef int t;\n\nkernel void k ( ){}");
 }
 
 #[test]
@@ -140,7 +144,7 @@ fn refuses_what_it_cannot_know() {
     ] {
         let text =
             format!("{declaration} kernel void k(global t *p) {{}} kernel void other(int a) {{}}");
-        let kernels = read_views(&[("", &text)]);
+        let kernels = interface(&text).kernels;
         let found = format!("{:?}", kernels[0].binding);
         assert!(found.contains(reason), "{declaration}: {found}");
         assert_eq!(kernels[0].fingerprint(), 0);
@@ -149,7 +153,7 @@ fn refuses_what_it_cannot_know() {
 }
 
 #[test]
-fn views_must_agree() {
+fn devices_must_agree() {
     let text = |real: &str, size: u32, more: &str| {
         format!(
             "typedef {real} real; struct s {{ real a; }}; kernel void same(int a) {{}}
@@ -157,18 +161,20 @@ fn views_must_agree() {
             kernel __attribute__((reqd_work_group_size({size}, 1, 1))) void sized() {{}} {more}"
         )
     };
-    let kernels = read_views(&[
-        ("!X", &text("float", 8, "")),
-        ("X", &text("double", 16, "kernel void extra(double a) {}")),
-    ]);
+    let (without, with) = (
+        text("float", 8, ""),
+        text("double", 16, "kernel void extra(double a) {}"),
+    );
+    let kernels = interface(&format!("#ifndef cl_x\n{without}\n#else\n{with}\n#endif")).kernels;
     let bound: Vec<bool> = kernels
         .iter()
         .map(|kernel| kernel.fingerprint() != 0)
         .collect();
-    assert_eq!(bound, [true, false, false, true]);
+    assert_eq!(bound, [true, false, true, true]);
     assert_eq!(kernels[2].required_sizes, [[8, 1, 1], [16, 1, 1]]);
-    assert_eq!(kernels[0].condition(), None);
-    assert_eq!(kernels[3].condition().as_deref(), Some("X"));
+    assert_eq!(kernels[0].condition, None);
+    assert_eq!(kernels[3].condition.as_deref(), Some("defined(cl_x)"));
+    assert_eq!(kernels[2].required_size, None);
 }
 
 #[test]
@@ -182,7 +188,8 @@ fn fingerprint_follows_meaning_not_spelling() {
     assert!(changed("float b", "int b"));
     assert!(changed("global", "global const"));
     assert!(changed("float b", "float b __attribute__((aligned(8)))"));
-    assert!(changed(
+    // A launcher asks the driver for this size.
+    assert!(!changed(
         "void",
         "__attribute__((reqd_work_group_size(1, 1, 1))) void"
     ));
@@ -246,7 +253,7 @@ fn deep_nesting_is_refused() {
 #[test]
 fn damaged_text_is_survived() {
     let words: Vec<&str> = "typedef struct s { int a [ 2 << sizeof ( long ) ] ; union { char b ; } ; } \
-        __attribute__ ( ( packed , aligned ( 8 ) ) ) t ; enum e { A = - 1 ? 'x' : 2 , B } ; \n # 3 \"f\\ \n \
+        __attribute__ ( ( packed , aligned ( 8 ) ) ) t ; enum e { A = - 1 ? 'x' : 2 , B } ; \n # 3 \"f \n \
         kernel __attribute__ ( ( reqd_work_group_size ( 1 , B , 1 ) ) ) void k ( global t * p , enum e é ) { }"
         .split(' ')
         .collect();
@@ -257,10 +264,8 @@ fn damaged_text_is_survived() {
         for _ in 0..random.usize(1..6) {
             text[random.usize(..words.len())] = words[random.usize(..words.len())];
         }
-        let interface = read(&[View {
-            condition: String::new(),
-            skeleton: skeleton(&text.join(" ")),
-        }]);
+        let interface = interface(&text.join(" "));
+        assertions(&interface.kernels);
         let module = crate::bindings::Module {
             program: "p",
             interface: &interface,

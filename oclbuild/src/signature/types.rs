@@ -91,6 +91,8 @@ pub(crate) struct Type {
     pub size: u64,
     /// In C, where an attribute on a typedef may have changed it.
     pub align: u64,
+    /// Its name, if C tells it from the scalar that has its layout, as it does `atomic_int`.
+    pub(super) distinct_name: Option<String>,
     depth: u32,
 }
 
@@ -108,6 +110,8 @@ pub(crate) struct Definition {
     pub name: String,
     pub place: Place,
     pub body: Body,
+    /// How C code names it, as in `struct point`, if it can.
+    pub c_name: Option<String>,
     pub size: u64,
     pub align: u64,
     /// Equal for definitions that can be one Rust type.
@@ -128,6 +132,8 @@ pub(crate) struct Field {
     pub place: Place,
     pub ty: Type,
     pub offset: u64,
+    /// Whether it is a struct or union whose members count as those of its owner.
+    pub is_anonymous: bool,
 }
 
 #[derive(Debug)]
@@ -174,6 +180,7 @@ impl Type {
                 shape,
                 size,
                 align,
+                distinct_name: None,
                 depth,
             }),
             _ => Err("a type is larger than 2 GiB".into()),
@@ -186,6 +193,7 @@ impl Type {
             shape: Shape::Scalar(scalar),
             size,
             align: size,
+            distinct_name: None,
             depth: 0,
         }
     }
@@ -194,7 +202,14 @@ impl Type {
     pub(super) fn builtin(name: &str) -> Option<Self> {
         let element = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let lanes: u8 = match &name[element.len()..] {
-            "" => return Scalar::named(name.trim_start_matches("atomic_")).map(Self::scalar),
+            "" => {
+                let scalar = Self::scalar(Scalar::named(name.trim_start_matches("atomic_"))?);
+                let distinct_name = name.starts_with("atomic_").then(|| name.to_owned());
+                return Some(Self {
+                    distinct_name,
+                    ..scalar
+                });
+            }
             lanes @ ("2" | "3" | "4" | "8" | "16") => lanes.parse().ok()?,
             _ => return None,
         };
@@ -212,7 +227,7 @@ impl Type {
     }
 
     pub(super) fn define(
-        name: &str,
+        (name, c_name): (&str, Option<String>),
         place: Place,
         body: Body,
         size: u64,
@@ -224,6 +239,7 @@ impl Type {
             name: name.into(),
             place,
             body,
+            c_name,
             size,
             align,
             identity,
@@ -245,6 +261,28 @@ impl Type {
             },
             _ => self,
         }
+    }
+
+    /// The C type that `declarator`, such as `*` or nothing, makes of it, with no typedef in it
+    /// that stands for another type.
+    pub(super) fn c_type(&self, declarator: &str) -> Option<String> {
+        let resolved = self.resolved();
+        let name = match (&resolved.shape, &resolved.distinct_name) {
+            (_, Some(name)) => name.clone(),
+            (Shape::Scalar(scalar), _) => scalar
+                .name()
+                .strip_prefix('u')
+                .map_or(scalar.name().into(), |it| format!("unsigned {it}")),
+            (Shape::Vector(..), _) => resolved.describe(),
+            (Shape::Array(element, length), _) if declarator == "*" => {
+                return element.c_type(&format!("(*)[{length}]"));
+            }
+            (Shape::Array(element, length), _) => {
+                return element.c_type(&format!("{declarator}[{length}]"));
+            }
+            (Shape::Named(definition), _) => definition.c_name.clone()?,
+        };
+        Some(format!("{name} {declarator}").trim_end().to_owned())
     }
 
     /// The alignment without attributes on typedefs, which a Rust alias cannot carry.

@@ -39,6 +39,7 @@ fn fill(project: &Project, numbers: Range<u32>, device: Digest, grade: Grade) {
             grade,
             log: String::new(),
             kernels: Vec::new(),
+            contradictions: Vec::new(),
         };
         let packed = codec::pack(&binary, codec::QUICK).unwrap();
         let payload = Stored { about, packed }.to_bytes();
@@ -73,7 +74,7 @@ fn a_folder_carries_binaries_to_the_machines_that_they_fit() {
     run.succeeds()
         .says("copied 0 binaries")
         .says("5 already there");
-    fs::write(store.join("v1/README"), "not ours").unwrap();
+    fs::write(store.join("v2/README"), "not ours").unwrap();
 
     to.cli("cache pull ../store")
         .succeeds()
@@ -110,7 +111,7 @@ fn damaged_objects_stay_out_of_the_cache_until_a_push_repairs_them() {
     let (from, to, store) = sharing();
     fill(&from, 0..5, OTHER_DEVICE, Grade::Shippable);
     from.cli("cache push ../store").succeeds();
-    let object = |number| store.join(format!("v1/{OTHER_DEVICE}/{}.shippable", key(number)));
+    let object = |number| store.join(format!("v2/{OTHER_DEVICE}/{}.shippable", key(number)));
     let sound = fs::read(object(0)).unwrap();
     fs::write(object(0), &sound[..1000]).unwrap();
     fs::write(object(1), &sound).unwrap();
@@ -184,7 +185,7 @@ fn s3_with_many_entries_a_damaged_object_and_a_server_that_stops() {
         .succeeds()
         .says("1055 already there");
 
-    let object = format!("ci/v1/{device}/{}.shippable", key(500));
+    let object = format!("ci/v2/{device}/{}.shippable", key(500));
     let mut bytes = cache_of(&from).export(Class::Binary, &key(500)).unwrap();
     bytes[1000] ^= 1;
     assert!(server.put(&object, &bytes));

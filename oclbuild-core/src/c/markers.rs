@@ -9,14 +9,14 @@
 use super::Location;
 
 /// How a marker relates to the one before.
-pub(super) enum Step {
+pub(crate) enum Step {
     Stay,
     Enter(u32),
     Back,
 }
 
 /// `text` as a C string literal that fits on one line.
-pub(super) fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     // Two question marks could start a trigraph.
     let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
@@ -24,7 +24,7 @@ pub(super) fn quote(text: &str) -> String {
 }
 
 /// A marker. It starts with a line feed, because a comment or a splice may precede it.
-pub(super) fn write(file: &str, line: u32, step: Step) -> String {
+pub(crate) fn write(file: &str, line: u32, step: Step) -> String {
     let step = match step {
         Step::Stay => String::new(),
         Step::Enter(from) => format!(" // from {from}"),
