@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use oclbuild::stages::StageError;
+use oclbuild_core::format::codec::FormatError;
 use serde_json::{Value, json};
 
 use crate::terminal;
@@ -48,9 +50,24 @@ pub struct Failure {
     pub message: String,
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Status::File.because(error.into())
+impl From<StageError> for Failure {
+    fn from(error: StageError) -> Self {
+        match error {
+            StageError::Input(_) => Status::Source.because(error),
+            _ => Status::File.because(error),
+        }
+    }
+}
+
+impl From<FormatError> for Failure {
+    fn from(error: FormatError) -> Self {
+        Status::File.because(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Status::File.because(error)
     }
 }
 

@@ -2,16 +2,17 @@
 
 mod answer;
 mod commands;
+mod input;
 mod machine;
 #[cfg(feature = "remote")]
 mod store;
-mod target;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+use oclbuild_core::Environment;
 use serde_json::json;
 
 use crate::answer::{Answer, Result};
@@ -55,19 +56,19 @@ enum Command {
 fn completions(shell: Shell) -> Result<Answer> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "oclbuild", &mut script);
-    let script = String::from_utf8(script)?;
+    let script = String::from_utf8_lossy(&script).into_owned();
     Ok(Answer::new(script.clone(), json!({ "script": script })))
 }
 
-fn run(command: &Command) -> Result<Answer> {
+fn run(command: &Command, environment: &Environment) -> Result<Answer> {
     match command {
-        Command::Devices(choice) => devices::run(choice),
-        Command::Check(work) => check::run(work),
-        Command::Compile(arguments) => compile::run(arguments),
-        Command::Pack(arguments) => pack::run(arguments),
-        Command::Inspect(arguments) => inspect::run(arguments),
-        Command::Warm(work) => warm::run(work),
-        Command::Cache(command) => cache::run(command),
+        Command::Devices(choice) => devices::run(choice, environment),
+        Command::Check(work) => check::run(work, environment),
+        Command::Compile(arguments) => compile::run(arguments, environment),
+        Command::Pack(arguments) => pack::run(arguments, environment),
+        Command::Inspect(arguments) => inspect::run(arguments, environment),
+        Command::Warm(work) => warm::run(work, environment),
+        Command::Cache(command) => cache::run(command, environment),
         Command::Completions { shell } => completions(*shell),
     }
 }
@@ -75,5 +76,8 @@ fn run(command: &Command) -> Result<Answer> {
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
     terminal::show_warnings();
-    run(&command).unwrap_or_else(Answer::from).deliver(json)
+    oclbuild::enable_workers();
+    run(&command, &Environment::read())
+        .unwrap_or_else(Answer::from)
+        .deliver(json)
 }

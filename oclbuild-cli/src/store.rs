@@ -1,10 +1,10 @@
 //! A shared store of cache entries: a bucket or a folder.
 //!
 //! ```text
-//! URL/v2/DEVICE/KEY.GRADE      a cache entry, byte for byte
+//! URL/v2/DEVICE/KEY.PROVENANCE      a cache entry, byte for byte
 //! ```
 //!
-//! The device's digest is a folder, so that a machine lists only what fits it. The grade is in the
+//! The device's digest is a folder, so that a machine lists only what fits it. The provenance is in the
 //! name, so that a better binary can follow a worse one without anything being read or replaced.
 
 use std::fs;
@@ -19,10 +19,10 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
-use oclbuild_core::binary::{Grade, Stored};
-use oclbuild_core::cache::entry;
-use oclbuild_core::codec::{self, FormatError};
-use oclbuild_core::key::Digest;
+use oclbuild_core::format::codec::{self, FormatError};
+use oclbuild_core::format::entry;
+use oclbuild_core::model::Digest;
+use oclbuild_core::model::Provenance;
 use reqwest::Url;
 
 const LAYOUT: &str = "v2";
@@ -30,10 +30,10 @@ const LAYOUT: &str = "v2";
 const SILENCE: &str = "30s";
 /// How long one request may take. The library's 30 s are too few for a large entry on a slow link.
 const WHOLE_REQUEST: &str = "1h";
-const GRADES: [(Grade, &str); 3] = [
-    (Grade::Fetched, "fetched"),
-    (Grade::Warmed, "warmed"),
-    (Grade::Shippable, "shippable"),
+const ENDINGS: [(Provenance, &str); 3] = [
+    (Provenance::Fetched, "fetched"),
+    (Provenance::Warmed, "warmed"),
+    (Provenance::Shippable, "shippable"),
 ];
 
 /// Which binary an object holds.
@@ -41,17 +41,17 @@ const GRADES: [(Grade, &str); 3] = [
 pub struct Name {
     pub device: Digest,
     pub key: Digest,
-    pub grade: Grade,
+    pub provenance: Provenance,
 }
 
 impl Name {
     /// The name of the cache entry `bytes`, if that is whole and belongs to `key`.
     pub fn of(key: Digest, bytes: &[u8]) -> Result<Self, FormatError> {
-        let stored = Stored::from_bytes(entry::payload(bytes, &key)?)?;
+        let stored = entry::decode(entry::payload(bytes, &key)?)?;
         Ok(Self {
-            device: stored.about.device,
+            device: stored.info.target,
             key,
-            grade: stored.about.grade,
+            provenance: stored.info.provenance,
         })
     }
 
@@ -60,7 +60,7 @@ impl Name {
         let (key, ending) = parts.next()?.split_once('.')?;
         Some(Self {
             key: Digest::from_hex(key)?,
-            grade: GRADES.iter().find(|it| it.1 == ending)?.0,
+            provenance: ENDINGS.iter().find(|it| it.1 == ending)?.0,
             device: Digest::from_hex(parts.next()?)?,
         })
     }
@@ -70,7 +70,7 @@ impl Name {
         if Self::of(self.key, bytes)? != *self {
             return Err(FormatError::Damaged("it is stored under another's name"));
         }
-        codec::unpack(&Stored::from_bytes(&bytes[entry::HEADER..])?.packed).map(drop)
+        codec::decompress(&entry::decode(&bytes[entry::HEADER..])?.compressed).map(drop)
     }
 }
 
@@ -165,7 +165,7 @@ impl Store {
 
     /// Where an object is, within the bucket or folder.
     pub fn path(&self, name: &Name) -> Path {
-        let file = format!("{}.{}", name.key, GRADES[name.grade as usize].1);
+        let file = format!("{}.{}", name.key, ENDINGS[name.provenance as usize].1);
         self.root.clone().join(name.device.to_string()).join(file)
     }
 

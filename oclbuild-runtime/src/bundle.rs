@@ -3,13 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use oclbuild_core::{bundle, cache};
+use oclbuild_core::cache;
+use oclbuild_core::compile::opencl::{self, DeviceId};
+use oclbuild_core::format::bundle;
 use opencl3::context::Context;
 use opencl3::device::Device;
-use opencl3::types::cl_device_id;
 
 use crate::loader::Loader;
-use crate::reload::Replanner;
+use crate::reload::BuildScript;
 use crate::{Error, Library, Result};
 
 /// Sources and binaries in the executable. [`include_kernels!`](crate::include_kernels) defines
@@ -17,7 +18,7 @@ use crate::{Error, Library, Result};
 #[derive(Clone, Copy)]
 pub struct Bundle {
     bytes: &'static [u8],
-    pub(crate) replanner: Option<Replanner>,
+    pub(crate) build_script: Option<BuildScript>,
 }
 
 impl Bundle {
@@ -28,17 +29,14 @@ impl Bundle {
     pub const fn new(bytes: &'static [u8]) -> Self {
         Self {
             bytes,
-            replanner: None,
+            build_script: None,
         }
     }
 
     #[doc(hidden)]
     #[must_use]
-    pub const fn with_reload(mut self, build_script: &'static str, request: &'static str) -> Self {
-        self.replanner = Some(Replanner {
-            build_script,
-            request,
-        });
+    pub const fn with_reload(mut self, path: &'static str, request: &'static str) -> Self {
+        self.build_script = Some(BuildScript { path, request });
         self
     }
 
@@ -68,13 +66,15 @@ impl Bundle {
 
     /// A library with `settings`.
     pub fn load_with(&self, context: &Context, settings: &Settings) -> Result<Library> {
-        let mut devices: Vec<cl_device_id> = context.devices().to_vec();
-        devices.retain(|&id| settings.device.is_none_or(|only| only.id() == id));
+        let mut devices: Vec<_> = context.devices().iter().copied().map(DeviceId).collect();
+        devices.retain(|&id| settings.device.is_none_or(|only| only.id() == id.0));
         if devices.is_empty() {
             return Err(Error::NoDevice(
                 "the device is not in the context".to_owned(),
             ));
         }
+        // SAFETY: the caller's `Context` holds a reference for as long as we borrow it.
+        let context = unsafe { opencl::Context::retain(context.get()) }?;
         let loader = Loader::new(context, &devices, self.contents()?, settings)?;
         Ok(Library::new(*self, loader))
     }
@@ -100,7 +100,7 @@ impl fmt::Debug for Bundle {
 #[must_use]
 pub struct Settings {
     device: Option<Device>,
-    pub(crate) cache: cache::Settings,
+    pub(crate) cache: cache::CacheSettings,
     pub(crate) from_source: Option<bool>,
 }
 

@@ -13,10 +13,11 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use oclbuild_core::driver::{self, failed};
-use oclbuild_core::identity::Identity;
-pub use oclbuild_core::identity::Version;
-use oclbuild_core::selector::{self, Selector};
+use oclbuild_core::Environment;
+use oclbuild_core::compile::opencl::{self, DeviceId, failed};
+use oclbuild_core::model::Identity;
+use oclbuild_core::model::Selector;
+pub use oclbuild_core::model::Version;
 use opencl3::context::Context;
 use opencl3::device::Device;
 use opencl3::event::Event;
@@ -25,7 +26,7 @@ use crate::{Error, Result};
 
 /// A context on the device that `OCLBUILD_DEVICE` selects, or else on the best one.
 pub fn context() -> Result<Context> {
-    context_for(&std::env::var(selector::VARIABLE).unwrap_or_default())
+    context_for(&Environment::read().text(Selector::VARIABLE))
 }
 
 /// A context on the device that [`select`] picks.
@@ -41,7 +42,7 @@ pub fn context_for(selector: &str) -> Result<Context> {
 /// simulators; among equals, more compute units win. If none matches, the error lists them all.
 pub fn select(selector: &str) -> Result<Device> {
     let selector = Selector::parse(selector);
-    let (devices, errors) = driver::list();
+    let (devices, errors) = opencl::list(&Environment::default());
     errors
         .iter()
         .for_each(|error| log::warn!("skipping a platform or device: {error}"));
@@ -54,7 +55,7 @@ pub fn select(selector: &str) -> Result<Device> {
 }
 
 fn identity(device: impl Into<Device>) -> Result<Identity> {
-    Ok(driver::Device(device.into().id()).identity()?)
+    Ok(DeviceId(device.into().id()).identity(&Environment::default())?)
 }
 
 /// Whether `device` has an extension, such as `cl_khr_fp64`, or an OpenCL C feature, such as

@@ -42,12 +42,11 @@
 //! [`oclbuild`]: https://docs.rs/oclbuild
 
 mod bundle;
+mod definition;
 pub mod device;
 mod error;
-mod job;
 mod library;
 mod loader;
-mod origin;
 mod preload;
 mod program;
 mod reload;
@@ -58,14 +57,14 @@ pub use {bytemuck, opencl3};
 pub use crate::bundle::{Bundle, Settings};
 pub use crate::error::{Error, Result};
 pub use crate::library::Library;
-pub use crate::origin::{Miss, Origin};
 pub use crate::program::Program;
-pub use oclbuild_core::bundle::NotAProgram;
-pub use oclbuild_core::c::SourceError;
+pub use oclbuild_core::c::{Location, SourceError};
 pub use oclbuild_core::cache::Unusable;
-pub use oclbuild_core::codec::FormatError;
-pub use oclbuild_core::driver::CallError;
-pub use oclbuild_core::identity::Difference;
+pub use oclbuild_core::compile::opencl::CallError;
+pub use oclbuild_core::format::bundle::NotAProgram;
+pub use oclbuild_core::format::codec::FormatError;
+pub use oclbuild_core::model::Difference;
+pub use oclbuild_core::resolve::{Miss, Origin};
 
 /// Includes what `oclbuild` generated: the static `BUNDLE` and a module for each program.
 ///

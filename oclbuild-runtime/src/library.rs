@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use oclbuild_core::bundle;
-use oclbuild_core::defines::{self, Defines};
+use oclbuild_core::format::bundle;
+use oclbuild_core::model::{Defines, spell};
 use opencl3::kernel::Kernel;
 
+use crate::definition::{Definition, Text};
 use crate::error::nearest;
-use crate::job::{Job, Text};
-use crate::loader::{Loader, Offers};
+use crate::loader::{Loader, Prepared};
 use crate::{Bundle, Error, Program, Result, lock};
 
 /// A program's place. Whoever loads it holds the lock, so it is loaded once.
@@ -53,7 +53,7 @@ impl Library {
         let made = lock(&self.made);
         let compiled = || {
             made.values()
-                .filter(|it| matches!(it.job().text, Text::Own(_)))
+                .filter(|it| matches!(it.definition().text, Text::Own(_)))
         };
         let holds_it = |program: &&Program| program.kernel_names().any(|it| it == name);
         holders.extend(compiled().filter(holds_it).map(|it| it.name().to_owned()));
@@ -88,7 +88,7 @@ impl Library {
     pub fn program(&self, name: &str) -> Result<Program> {
         let made = lock(&self.made).get(name).cloned();
         let loaded = made.or_else(|| self.loaded(name));
-        loaded.map_or_else(|| self.load(self.embedded_job(name)?, None), Ok)
+        loaded.map_or_else(|| self.load(self.definition(name)?, None), Ok)
     }
 
     /// The names of all programs, embedded or made at run time, sorted.
@@ -106,7 +106,7 @@ impl Library {
     /// as they are, after `-cl-std=CL1.2` unless they name a version.
     pub fn compile(&self, name: &str, source: &str, options: &str) -> Result<Program> {
         let sources = *lock(&self.sources);
-        self.make(Job::from_text(name, source, options, sources)?)
+        self.make(Definition::from_text(name, source, options, sources)?)
     }
 
     /// Makes the program `name` from the embedded program `base` with further `defines`, such as
@@ -123,10 +123,10 @@ impl Library {
         let mut further = Defines::default();
         for (define, value) in defines {
             further
-                .set(define.as_ref(), &defines::spell(value))
+                .set(define.as_ref(), &spell(value))
                 .map_err(Error::Define)?;
         }
-        self.make(self.embedded_job(base)?.specialised(name, further))
+        self.make(self.definition(base)?.specialised(name, further))
     }
 
     /// Lets go of the program `name`, and says whether it was loaded. One made at run time is
@@ -146,35 +146,35 @@ impl Library {
     pub fn warm(&self) -> Result<usize> {
         let made: Vec<_> = lock(&self.made)
             .values()
-            .map(|it| Ok(it.job().clone()))
+            .map(|it| Ok(it.definition().clone()))
             .collect();
         let embedded = self
             .bundle
             .program_names()
-            .map(|name| self.embedded_job(name));
+            .map(|name| self.definition(name));
         let outcomes: Vec<_> = embedded
             .chain(made)
-            .map(|job| self.loader.warm(&job?))
+            .map(|definition| self.loader.warm(&definition?))
             .collect();
         outcomes.into_iter().sum()
     }
 
-    pub(crate) fn embedded_job(&self, name: &str) -> Result<Job> {
+    pub(crate) fn definition(&self, name: &str) -> Result<Definition> {
         let sources = *lock(&self.sources);
-        self.job_in(sources, name)
+        self.definition_in(sources, name)
     }
 
-    pub(crate) fn job_in(
+    pub(crate) fn definition_in(
         &self,
         sources: Option<bundle::Bundle<'static>>,
         name: &str,
-    ) -> Result<Job> {
+    ) -> Result<Definition> {
         if let Some(contents) = sources {
             if let Some(record) = contents
                 .program(name)?
                 .map_or_else(|| contents.template(name), |it| Ok(Some(it)))?
             {
-                return Ok(Job::embedded(name, record, contents));
+                return Ok(Definition::embedded(name, record, contents));
             }
             if let Some(reason) = contents.not_a_program(name)? {
                 let name = name.to_owned();
@@ -200,18 +200,18 @@ impl Library {
     }
 
     /// Loads an embedded program, unless another thread has.
-    pub(crate) fn load(&self, job: Job, ready: Option<Offers>) -> Result<Program> {
-        let slot = self.slot(&job.name);
+    pub(crate) fn load(&self, definition: Definition, ready: Option<Prepared>) -> Result<Program> {
+        let slot = self.slot(&definition.name);
         match &mut *lock(&slot) {
             Some(program) => Ok(program.clone()),
             empty => Ok(empty
-                .insert(Program::load(&self.loader, job, ready)?)
+                .insert(Program::load(&self.loader, definition, ready)?)
                 .clone()),
         }
     }
 
-    fn make(&self, job: Job) -> Result<Program> {
-        let name = job.name.clone();
+    fn make(&self, definition: Definition) -> Result<Program> {
+        let name = definition.name.clone();
         if let Some(contents) = self.loader.bundle
             && contents.program(&name)?.is_some()
         {
@@ -220,10 +220,12 @@ impl Library {
         let turn = lock(&self.making).entry(name.clone()).or_default().clone();
         let _turn = lock(&turn);
         let earlier = lock(&self.made).get(&name).cloned();
-        if let Some(same) = earlier.filter(|it| it.job().record == job.record && !job.reads_files) {
+        if let Some(same) = earlier
+            .filter(|it| it.definition().record == definition.record && !definition.reads_files)
+        {
             return Ok(same);
         }
-        let program = Program::load(&self.loader, job, None)?;
+        let program = Program::load(&self.loader, definition, None)?;
         lock(&self.made).insert(name, program.clone());
         Ok(program)
     }

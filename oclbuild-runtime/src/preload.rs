@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use crate::job::Job;
-use crate::loader::Offers;
+use crate::definition::Definition;
+use crate::loader::Prepared;
 use crate::{Error, Library, Result, lock};
 
 /// More threads than this only queue for the driver's locks.
@@ -28,39 +28,37 @@ impl Library {
             Ok(()) | Err(Error::Unsupported { .. }) => {}
             Err(error) => drop(lock(&failure).get_or_insert(error)),
         };
-        // After a crash, one at a time: only the program at fault must take the blame.
-        let is_safe = || {
-            self.loader
-                .notes()
-                .is_none_or(|notes| !notes.has_suspects())
-        };
+        // After a crash, one at a time: only the program at fault must go into quarantine.
+        let is_safe = || self.loader.quarantine().is_none_or(|it| !it.has_suspects());
         // Intel's driver leaves a third of its work to a program's first kernel.
-        let load = |job| {
-            note(self.load(job, None).and_then(|program| {
+        let load = |definition| {
+            note(self.load(definition, None).and_then(|program| {
                 let first = program.kernel_names().next();
                 first.map(|it| program.kernel(it)).transpose().map(drop)
             }));
         };
         let vendor = self.loader.vendor;
-        if names.len() > 1 && vendor.loads_in_parallel() && is_safe() {
-            let jobs = names.iter().map(|name| self.embedded_job(name));
-            side_by_side(jobs.collect::<Result<_>>()?, load);
+        if names.len() > 1 && vendor.loads_in_parallel && is_safe() {
+            let definitions = names.iter().map(|name| self.definition(name));
+            side_by_side(definitions.collect::<Result<_>>()?, load);
         } else {
             let prepare = |name| {
-                let job = self.embedded_job(name)?;
-                Ok((self.loader.offers(&job, &Vec::new())?, job))
+                let definition = self.definition(name)?;
+                Ok((self.loader.prepare(&definition, &Vec::new())?, definition))
             };
             let mut to_compile = Vec::new();
             read_ahead(
                 &names,
                 prepare,
-                |prepared: Result<(Offers, _)>| match prepared {
-                    Ok((offers, job)) if offers.need_source() && vendor.compiles_in_parallel() => {
-                        to_compile.push(job);
+                |prepared: Result<(Prepared, _)>| match prepared {
+                    Ok((prepared, definition))
+                        if prepared.need_source() && vendor.compiles_in_parallel =>
+                    {
+                        to_compile.push(definition);
                     }
-                    _ => note(
-                        prepared.and_then(|(offers, job)| self.load(job, Some(offers)).map(drop)),
-                    ),
+                    _ => note(prepared.and_then(|(prepared, definition)| {
+                        self.load(definition, Some(prepared)).map(drop)
+                    })),
                 },
             );
             side_by_side(to_compile, load);
@@ -70,15 +68,15 @@ impl Library {
 }
 
 /// Loads on several threads, largest first so that no thread is left with a long one at the end.
-fn side_by_side(mut jobs: Vec<Job>, load: impl Fn(Job) + Sync) {
-    if jobs.is_empty() {
+fn side_by_side(mut definitions: Vec<Definition>, load: impl Fn(Definition) + Sync) {
+    if definitions.is_empty() {
         return;
     }
-    jobs.sort_by_cached_key(|job| Reverse(job.record.weight));
+    definitions.sort_by_cached_key(|definition| Reverse(definition.record.weight));
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let threads = cores.min(MAX_THREADS).min(jobs.len());
-    let jobs = Mutex::new(jobs.into_iter());
-    let work = || std::iter::from_fn(|| lock(&jobs).next()).for_each(&load);
+    let threads = cores.min(MAX_THREADS).min(definitions.len());
+    let definitions = Mutex::new(definitions.into_iter());
+    let work = || std::iter::from_fn(|| lock(&definitions).next()).for_each(&load);
     thread::scope(|scope| {
         for _ in 1..threads {
             // Compilers recurse deeply. If no thread is to be had, this one does it all.

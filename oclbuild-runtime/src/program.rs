@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use oclbuild_core::driver;
+use oclbuild_core::compile::opencl::ClProgram;
 use opencl3::kernel::Kernel;
 
+use crate::definition::{Definition, Text};
 use crate::error::nearest;
-use crate::job::{Job, Text};
-use crate::loader::{Built, Loader, Offers, Refusals};
+use crate::loader::{Built, Loader, Prepared, Refusals};
 use crate::{Error, Origin, Result, lock};
 
 /// A program that is built for the devices of its library. Clones share it.
@@ -16,7 +16,7 @@ use crate::{Error, Origin, Result, lock};
 pub struct Program(Arc<Shared>);
 
 struct Shared {
-    job: Job,
+    definition: Definition,
     /// Asked of the driver at first need, under the lock of `state`.
     kernel_names: OnceLock<Vec<String>>,
     state: Mutex<State>,
@@ -32,13 +32,17 @@ struct State {
 }
 
 impl Program {
-    pub(crate) fn load(loader: &Arc<Loader>, job: Job, ready: Option<Offers>) -> Result<Self> {
+    pub(crate) fn load(
+        loader: &Arc<Loader>,
+        definition: Definition,
+        ready: Option<Prepared>,
+    ) -> Result<Self> {
         let mut refusals = Refusals::new();
-        let built = loader.build(&job, &mut refusals, ready)?;
-        loader.blame(&refusals);
-        log::debug!("loaded the program `{}`: {}", job.name, built.origin);
+        let built = loader.build(&definition, &mut refusals, ready)?;
+        loader.record_refusals(&refusals);
+        log::debug!("loaded the program `{}`: {}", definition.name, built.origin);
         Ok(Self(Arc::new(Shared {
-            job,
+            definition,
             kernel_names: OnceLock::new(),
             state: Mutex::new(State {
                 built,
@@ -49,13 +53,13 @@ impl Program {
         })))
     }
 
-    pub(crate) fn job(&self) -> &Job {
-        &self.0.job
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.0.definition
     }
 
-    /// Its name.
+    /// The name under which its library has it.
     pub fn name(&self) -> &str {
-        &self.0.job.name
+        &self.0.definition.name
     }
 
     /// Where it came from, and why not from somewhere quicker.
@@ -76,7 +80,10 @@ impl Program {
     /// A fresh kernel. Its arguments are its own, so each thread should take one for itself.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let Shared {
-            job, loader, state, ..
+            definition,
+            loader,
+            state,
+            ..
         } = &*self.0;
         let state = &mut *lock(state);
         let known_refusals = state.refusals.len();
@@ -86,10 +93,13 @@ impl Program {
             let unproven = if state.is_proven { &[] } else { &ids[..] };
             match loader.guarded(unproven, || program.create_kernel(name)) {
                 Ok(kernel) => {
-                    if let Some(notes) = (!unproven.is_empty()).then(|| loader.notes()).flatten() {
-                        unproven.iter().for_each(|id| notes.acquit(id));
+                    if let Some(quarantine) = (!unproven.is_empty())
+                        .then(|| loader.quarantine())
+                        .flatten()
+                    {
+                        unproven.iter().for_each(|id| quarantine.release(id));
                     }
-                    loader.blame(&state.refusals[known_refusals..]);
+                    loader.record_refusals(&state.refusals[known_refusals..]);
                     state.is_proven = true;
                     return Ok(Kernel::new(kernel));
                 }
@@ -99,7 +109,7 @@ impl Program {
                 Err(error) if ids.is_empty() => return Err(error.into()),
                 Err(error) => {
                     state.refusals.extend(ids.iter().map(|id| (*id, error)));
-                    state.built = loader.build(job, &mut state.refusals, None)?;
+                    state.built = loader.build(definition, &mut state.refusals, None)?;
                     state.is_proven = false;
                 }
             }
@@ -107,7 +117,7 @@ impl Program {
     }
 
     fn no_kernel(&self, name: &str, built: &Built) -> Error {
-        if self.0.job.record.kernels.contains_key(name) {
+        if self.0.definition.record.kernels.contains_key(name) {
             return Error::KernelNotOnDevice {
                 name: name.to_owned(),
                 program: self.name().to_owned(),
@@ -128,7 +138,7 @@ impl Program {
         fingerprint: u64,
         expected: Option<[usize; 3]>,
     ) -> Result<(Kernel, Option<[usize; 3]>)> {
-        let Job { record, text, .. } = &self.0.job;
+        let Definition { record, text, .. } = &self.0.definition;
         let refuse = |cause| {
             Err(Error::Signature {
                 kernel: name.to_owned(),
@@ -152,7 +162,7 @@ impl Program {
         }
         // Some drivers forget the size when they load a binary.
         let expected = expected.filter(|_| matches!(text, Text::Embedded(_)));
-        let required = driver::Program::required_size(kernel.get(), built.device);
+        let required = ClProgram::required_size(kernel.get(), built.device);
         Ok((kernel, required.or(expected)))
     }
 }

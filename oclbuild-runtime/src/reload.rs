@@ -3,28 +3,28 @@
 
 use std::process::{Command, Stdio};
 
-use oclbuild_core::WORKER_VARIABLE;
-use oclbuild_core::bundle::Bundle;
-use oclbuild_core::driver::readable;
+use oclbuild_core::Environment;
+use oclbuild_core::compile::opencl::readable;
+use oclbuild_core::format::bundle::Bundle;
 
-use crate::job::{Job, Text};
+use crate::definition::{Definition, Text};
 use crate::{Error, Library, Program, Result, lock};
 
 /// Paths on the builder's machine. Only debug builds that opt in have them.
 #[derive(Clone, Copy)]
-pub(crate) struct Replanner {
-    pub build_script: &'static str,
+pub(crate) struct BuildScript {
+    pub path: &'static str,
     pub request: &'static str,
 }
 
-impl Replanner {
+impl BuildScript {
     fn run(self) -> Result<Vec<u8>> {
-        let mut command = Command::new(self.build_script);
-        command.env(WORKER_VARIABLE, format!("plan {}", self.request));
+        let mut command = Command::new(self.path);
+        command.env(Environment::RELOAD, self.request);
         let output = command.stdin(Stdio::null()).output().map_err(|error| {
             Error::Reload(format!(
                 "cannot run the build script {}: {error}",
-                self.build_script
+                self.path
             ))
         })?;
         match output.status.success() {
@@ -43,10 +43,10 @@ impl Library {
     /// This needs a debug build with `reload = true` in `oclbuild.toml` or `Build::reload`. If a
     /// program no longer compiles, or a kernel's signature or a define has changed, nothing is replaced.
     pub fn reload(&self) -> Result<Vec<String>> {
-        let replanner = self.bundle.replanner.ok_or_else(|| {
+        let build_script = self.bundle.build_script.ok_or_else(|| {
             Error::Reload("it takes a debug build with `reload = true` in oclbuild.toml".to_owned())
         })?;
-        let bytes = replanner.run()?;
+        let bytes = build_script.run()?;
         let current = *lock(&self.sources);
         let checksum = |it: Bundle| it.archive().checksum();
         if current.map(checksum) == Some(checksum(Bundle::open(&bytes)?)) {
@@ -55,9 +55,9 @@ impl Library {
         // Programs that are already out may read their sources at any time, so these stay for good.
         let fresh = Bundle::open(bytes.leak())?;
         let mut replacements = Vec::new();
-        let mut rebuild = |job: Job, old: &Job| {
-            match (job.record.recipe != old.record.recipe)
-                .then(|| Program::load(&self.loader, job, None))
+        let mut rebuild = |definition: Definition, old: &Definition| {
+            match (definition.record.unit != old.record.unit)
+                .then(|| Program::load(&self.loader, definition, None))
             {
                 None | Some(Err(Error::Unsupported { .. })) => {}
                 Some(loaded) => replacements.push(loaded?),
@@ -72,21 +72,21 @@ impl Library {
         let templates = templates.filter(|it| self.loaded(it).is_some());
         for name in self.bundle.program_names().chain(templates) {
             let gone = |_| Error::Reload(format!("the program `{name}` is gone; rebuild"));
-            let job = self.job_in(Some(fresh), name).map_err(gone)?;
-            check_interface(&self.job_in(self.loader.bundle, name)?, &job)?;
-            rebuild(job, &self.job_in(current, name)?)?;
+            let definition = self.definition_in(Some(fresh), name).map_err(gone)?;
+            check_interface(&self.definition_in(self.loader.bundle, name)?, &definition)?;
+            rebuild(definition, &self.definition_in(current, name)?)?;
         }
         let made = Vec::from_iter(lock(&self.made).values().cloned());
-        for old in made.iter().map(Program::job) {
+        for old in made.iter().map(Program::definition) {
             if let Text::Specialised { base, further, .. } = &old.text {
-                let job = self.job_in(Some(fresh), base)?;
-                rebuild(job.specialised(&old.name, further.clone()), old)?;
+                let definition = self.definition_in(Some(fresh), base)?;
+                rebuild(definition.specialised(&old.name, further.clone()), old)?;
             }
         }
         *lock(&self.sources) = Some(fresh);
         let replace = |program: Program| {
             let name = program.name().to_owned();
-            match program.job().text {
+            match program.definition().text {
                 Text::Embedded(_) => *lock(&self.slot(&name)) = Some(program),
                 _ => drop(lock(&self.made).insert(name.clone(), program)),
             }
@@ -97,7 +97,7 @@ impl Library {
 }
 
 /// Refuses a `fresh` program that no longer fits the Rust which was generated for the `built` one.
-fn check_interface(built: &Job, fresh: &Job) -> Result<()> {
+fn check_interface(built: &Definition, fresh: &Definition) -> Result<()> {
     let (name, built, fresh) = (&built.name, &built.record, &fresh.record);
     let mut kernels = built
         .kernels
@@ -107,7 +107,7 @@ fn check_interface(built: &Job, fresh: &Job) -> Result<()> {
         Some((kernel, _)) => format!(
             "the kernel `{kernel}` of the program `{name}` has another signature now, or is gone"
         ),
-        None => match built.recipe.defines.first_changed(&fresh.recipe.defines) {
+        None => match built.unit.defines.first_changed(&fresh.unit.defines) {
             Some(define) => format!(
                 "the define {define} of the program `{name}` has changed, and Rust holds it as a constant"
             ),

@@ -40,25 +40,23 @@
 
 #![allow(clippy::needless_doctest_main, reason = "a build script is all `main`")]
 
-mod bindings;
-mod builder;
+mod analyze;
 mod cargo;
+mod codegen;
 mod config;
 mod diagnostics;
-mod embed;
-mod farm;
+mod error;
 mod jobs;
-mod pack;
-mod plan;
-mod settings;
-mod signature;
+mod packs;
+mod precompile;
+pub mod stages;
 
 use std::path::Path;
 
 pub use anyhow::{Error, Result};
+use oclbuild_core::Environment;
 
-pub use crate::builder::{Build, Program};
-pub use crate::settings::Precompile;
+pub use crate::config::{Build, Precompile, Program};
 
 /// The whole build step, for the `.cl` files below `dir`. It also reads `oclbuild.toml` beside
 /// `Cargo.toml`, if there is one.
@@ -66,19 +64,26 @@ pub fn compile(dir: impl AsRef<Path>) -> Result<()> {
     Build::new().dir(dir).compile()
 }
 
-/// What the `oclbuild` command shares with build scripts. Not a stable interface.
-#[doc(hidden)]
-pub mod tool {
-    pub use crate::config::time_limit;
-    pub use crate::diagnostics::Report;
-    pub use crate::farm::{Compiled, Farm, Found, Outcome, Request};
-    pub use crate::jobs::Jobs;
-    pub use crate::pack::{Entry, Pack, replace_file};
-    pub use crate::plan::{Plan, Project};
+oclbuild_workers::before_main!(ENTRY_POINT = divert);
+
+/// Has this process serve as a worker or a reload, if it was started as one, and never returns then.
+extern "C" fn divert() {
+    let environment = Environment::read();
+    oclbuild_workers::serve_if_worker(&environment, compress);
+    if let Some(request) = environment.path(Environment::RELOAD) {
+        let result = cargo::read_again(&request).inspect_err(|error| eprintln!("{error:#}"));
+        std::process::exit(result.is_err().into());
+    }
+}
+
+/// Makes this executable able to serve as its own workers. [`Build::compile`] does that itself;
+/// call it before you use [`stages::Workers`].
+pub fn enable_workers() {
+    std::hint::black_box(&ENTRY_POINT);
 }
 
 /// LZ4 at its tightest useful level. The C library is optimised even in a build script.
 fn compress(bytes: &[u8]) -> Vec<u8> {
     let mode = lz4::block::CompressionMode::HIGHCOMPRESSION(9);
-    lz4::block::compress(bytes, Some(mode), false).expect("`pack` bounds the input")
+    lz4::block::compress(bytes, Some(mode), false).expect("`codec::compress` bounds the input")
 }

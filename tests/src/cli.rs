@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use oclbuild::tool::Pack;
+use oclbuild::stages::packs;
 
 use crate::{Driver, Project, Run, built, kernel_source};
 
@@ -40,7 +40,9 @@ impl Project {
     /// The crate's only pack, and its bytes.
     #[track_caller]
     pub fn only_pack(&self) -> (PathBuf, Vec<u8>) {
-        let [path] = Pack::files_in(&self.path(Pack::FOLDER)).try_into().unwrap();
+        let [path] = packs::files_in(&self.path(packs::FOLDER))
+            .try_into()
+            .unwrap();
         let bytes = fs::read(&path).unwrap();
         (path, bytes)
     }

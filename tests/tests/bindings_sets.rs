@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use oclbuild_core::cache::{Cache, Class, Place, Settings};
+use oclbuild_core::cache::{Cache, CacheSettings, FileType, Place};
 use oclbuild_tests::{Driver, Project, download};
 
 const KERNELS: usize = 289 + 2;
@@ -54,12 +54,12 @@ fn project() -> Project {
 /// The number of kernels whose arguments a driver has described, and the build therefore checked.
 fn described(project: &Project) -> usize {
     let place = Some(Place::Folder(project.outside("cache")));
-    let cache = Cache::open(&Settings { place, size: None }).unwrap();
+    let cache = Cache::open(&CacheSettings { place, size: None }).unwrap();
     let binaries = cache
         .files()
         .into_iter()
-        .filter(|file| file.class == Class::Binary);
-    let kernels = binaries.flat_map(|file| cache.binary(&file.key).unwrap().about.kernels);
+        .filter(|file| file.file_type == FileType::Binary);
+    let kernels = binaries.flat_map(|file| cache.binary(&file.key).unwrap().info.kernels);
     kernels.filter(|kernel| kernel.args.is_some()).count()
 }
 

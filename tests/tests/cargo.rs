@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use oclbuild_core::bundle::Bundle;
+use oclbuild_core::format::bundle::Bundle;
 use oclbuild_tests::Driver::{Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, built, contains, kernel_source};
 
@@ -142,12 +142,16 @@ fn the_executable_stands_alone() {
         .filter_map(|at| Bundle::open(&bytes[at..]).ok())
         .find(|it| it.archive().verify().is_ok())
         .unwrap();
-    let (device, recipe) = (
+    let (device, unit) = (
         &bundle.devices().unwrap()[0],
-        bundle.program("k").unwrap().unwrap().recipe,
+        bundle.program("k").unwrap().unwrap().unit,
     );
-    let key = recipe.key(&recipe.options_for(&[device]), &device.digest());
-    let binary = oclbuild_core::codec::unpack(bundle.binary(&key).unwrap().unwrap()).unwrap();
+    let key = unit.key(
+        &unit.options_for(&[device]),
+        &oclbuild_core::model::Target::Device(device.digest()),
+    );
+    let binary =
+        oclbuild_core::format::codec::decompress(bundle.binary(&key).unwrap().unwrap()).unwrap();
     assert!(
         contains(&binary, "pocl/tempfile"),
         "PoCL does record its cache"

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use oclbuild_core::bundle::Bundle;
+use oclbuild_core::format::bundle::Bundle;
 use oclbuild_tests::Driver::{Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, built, contains, kernel_source};
 use serde_json::json;
@@ -233,10 +233,10 @@ fn every_bundle_of_a_file_is_found_among_false_matches() {
 
     let (mut altered, mut newer) = (app.clone(), app.clone());
     *altered.last_mut().unwrap() ^= 1;
-    newer[16] = 2;
+    newer[16] = 3;
     for (bytes, cause) in [
         ([&library[..], &altered].concat(), "damaged"),
-        (newer, "format version 2"),
+        (newer, "format version 3"),
         (app[..app.len() - 1].to_vec(), "no whole bundle"),
         (Vec::new(), "no whole bundle"),
     ] {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use oclbuild_core::driver::{self, Context, Program};
+use oclbuild_core::compile::opencl::{self, ClProgram, Context};
 use oclbuild_tests::Driver::{Oclgrind, Pocl};
 use oclbuild_tests::{Project, Run, kernel_source};
 
@@ -27,9 +27,12 @@ fn the_binary_loads_with_the_options_that_are_printed() {
     Project::in_own_process(prepare, |_| {
         let options = fs::read_to_string("options").unwrap();
         assert!(options.contains("-cl-mad-enable"));
-        let (device, binary) = (driver::list().0[0].0, fs::read("new/k.bin").unwrap());
+        let (device, binary) = (
+            opencl::list(&oclbuild_core::Environment::read()).0[0].0,
+            fs::read("new/k.bin").unwrap(),
+        );
         let context = Context::new(device).unwrap();
-        let program = Program::from_binaries(&context, &[device], &[&binary], &options).unwrap();
+        let program = ClProgram::from_binaries(&context, &[device], &[&binary], &options).unwrap();
         assert_eq!(program.kernels().unwrap()[0].name, "k7");
     });
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::process::Stdio;
 use std::{env, fs, thread};
 
-use oclbuild_core::key::Hasher;
+use oclbuild_core::model::Hasher;
 use oclbuild_tests::Driver::{Intel, Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, built, bundle_from, download, kernel_source, wait_until};
 

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use oclbuild_core::cache::{Cache, Class, Place, Settings};
-use oclbuild_core::key::{Digest, Hasher};
+use oclbuild_core::cache::{Cache, CacheSettings, FileType, Place};
+use oclbuild_core::model::{Digest, Hasher};
 use oclbuild_tests::{Driver, Project, Run, kernel_source};
 
 fn open(folder: &Path, size: u64) -> Cache {
     let (place, size) = (Some(Place::Folder(folder.join("cache"))), Some(size));
-    Cache::open(&Settings { place, size }).unwrap()
+    Cache::open(&CacheSettings { place, size }).unwrap()
 }
 
 fn key(number: u64) -> Digest {
@@ -33,20 +33,20 @@ fn the_least_recently_used_entry_goes_first() {
     let folder = tempfile::tempdir().unwrap();
     let cache = open(folder.path(), 10_000);
     for number in 0..9 {
-        assert!(cache.put(Class::Binary, &key(number), &[0; 1000]));
-        let file = File::open(cache.path(Class::Binary, &key(number))).unwrap();
+        assert!(cache.put(FileType::Binary, &key(number), &[0; 1000]));
+        let file = File::open(cache.path(FileType::Binary, &key(number))).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(100 - number))
             .unwrap();
     }
-    cache.get(Class::Binary, &key(0)).unwrap();
-    cache.put(Class::Binary, &key(9), &[0; 1000]);
+    cache.get(FileType::Binary, &key(0)).unwrap();
+    cache.put(FileType::Binary, &key(9), &[0; 1000]);
     let left: Vec<_> = (0..10)
-        .filter(|&it| cache.get(Class::Binary, &key(it)).is_ok())
+        .filter(|&it| cache.get(FileType::Binary, &key(it)).is_ok())
         .collect();
     assert_eq!(left, [0, 3, 4, 5, 6, 7, 8, 9]);
-    assert!(!cache.put(Class::Binary, &key(10), &[0; 20_000]));
+    assert!(!cache.put(FileType::Binary, &key(10), &[0; 20_000]));
     assert!(
-        cache.get(Class::Binary, &key(0)).is_ok(),
+        cache.get(FileType::Binary, &key(0)).is_ok(),
         "an oversized entry evicts nothing"
     );
 }
@@ -64,7 +64,7 @@ fn a_damaged_ledger_does_not_lift_the_limit() {
             _ => Ok(()),
         }
         .unwrap();
-        assert!(cache.put(Class::Binary, &key(number), &[0; 1000]));
+        assert!(cache.put(FileType::Binary, &key(number), &[0; 1000]));
         assert!(size_of(folder.path()) <= 10_000);
     }
 }
@@ -88,7 +88,7 @@ fn only_our_own_files_are_deleted() {
             .and(fs::write(path, [7; 5000]))
             .unwrap();
     }
-    (0..50).for_each(|number| assert!(cache.put(Class::Binary, &key(number), &[0; 1000])));
+    (0..50).for_each(|number| assert!(cache.put(FileType::Binary, &key(number), &[0; 1000])));
     cache.sweep(0);
     assert!(cache.files().is_empty());
     theirs
@@ -144,7 +144,7 @@ fn writers_that_are_killed_leave_no_lasting_trace() {
         let cache = open(Path::new(""), LIMIT);
         let mut random = fastrand::Rng::with_seed(seed.parse().unwrap());
         for number in (0..20).map(|_| random.u64(..60)) {
-            match cache.get(Class::Binary, &key(number)) {
+            match cache.get(FileType::Binary, &key(number)) {
                 Ok(bytes) => assert!(bytes == payload(number)),
                 Err(absent) => {
                     assert_eq!(
@@ -152,7 +152,7 @@ fn writers_that_are_killed_leave_no_lasting_trace() {
                         oclbuild_core::cache::Absent::NoEntry,
                         "no one sees half an entry"
                     );
-                    cache.put(Class::Binary, &key(number), &payload(number));
+                    cache.put(FileType::Binary, &key(number), &payload(number));
                 }
             }
         }
@@ -174,11 +174,16 @@ fn writers_that_are_killed_leave_no_lasting_trace() {
             .for_each(|run| _ = run.succeeds().says("1 passed"));
         // Whatever the dead left undone, the next write sees to.
         let cache = open(folder.path(), LIMIT);
-        assert!(cache.put(Class::Binary, &key(100 + round), &[0; 50_000]));
+        assert!(cache.put(FileType::Binary, &key(100 + round), &[0; 50_000]));
         assert!(size_of(folder.path()) <= LIMIT, "round {round}");
         if round % 10 == 9 {
             cache.sweep(LIMIT);
-            assert!(cache.files().iter().all(|file| file.class == Class::Binary));
+            assert!(
+                cache
+                    .files()
+                    .iter()
+                    .all(|file| file.file_type == FileType::Binary)
+            );
         }
     }
 }

@@ -5,16 +5,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use oclbuild_core::archive::{Format, Items, tagged};
-use oclbuild_core::binary::Stored;
-use oclbuild_core::bundle::Bundle;
-use oclbuild_core::c::directive::Kind;
+use oclbuild_core::c::directive::DirectiveKind;
 use oclbuild_core::c::markers::SourceMap;
 use oclbuild_core::c::{Files, Flattener, SearchPath, SourceFile, outline};
-use oclbuild_core::cache::{entry, parse_size};
-use oclbuild_core::codec::{self, FormatError};
-use oclbuild_core::defines::Defines;
-use oclbuild_core::key::{Digest, Hasher};
+use oclbuild_core::cache::parse_size;
+use oclbuild_core::format::archive::{Format, Items, tagged};
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::codec::{self, FormatError};
+use oclbuild_core::format::entry;
+use oclbuild_core::model::Defines;
+use oclbuild_core::model::Target;
+use oclbuild_core::model::{Digest, Hasher};
 use oclbuild_tests::{Driver, Project, damage, kernel_source};
 
 fn rounds() -> impl Iterator<Item = Rng> {
@@ -95,12 +96,13 @@ fn read_whole(bytes: &[u8]) -> Result<(), FormatError> {
     let bundle = Bundle::open(bytes)?;
     let devices = bundle.head().and(bundle.devices())?;
     for (name, program) in bundle.programs()? {
-        SourceMap::new(&bundle.source(name, &program.recipe)?.text).included_from("kernels/a.h");
+        SourceMap::new(&bundle.source(name, &program.unit)?.text).included_from("kernels/a.h");
         for device in &devices {
-            let key = program
-                .recipe
-                .key(&program.recipe.options_for(&[device]), &device.digest());
-            bundle.binary(&key)?.map(codec::unpack).transpose()?;
+            let key = program.unit.key(
+                &program.unit.options_for(&[device]),
+                &Target::Device(device.digest()),
+            );
+            bundle.binary(&key)?.map(codec::decompress).transpose()?;
         }
     }
     bundle
@@ -141,22 +143,26 @@ fn readers_survive_damage_even_under_a_valid_checksum() {
         let mut damaged = file.clone();
         damage(&mut random, &mut damaged);
         assert_eq!(entry::payload(&damaged, &key).is_ok(), damaged == file);
-        let stored = Stored::from_bytes(damaged.get(entry::HEADER..).unwrap_or_default());
-        refused += usize::from(stored.and_then(|it| codec::unpack(&it.packed)).is_err());
+        let stored = entry::decode(damaged.get(entry::HEADER..).unwrap_or_default());
+        refused += usize::from(
+            stored
+                .and_then(|it| codec::decompress(&it.compressed))
+                .is_err(),
+        );
     }
     assert!(refused > 1000);
 }
 
 #[test]
 fn a_claim_of_a_huge_size_is_refused() {
-    assert_eq!(codec::unpack(&[0xff; 40]), Err(FormatError::TooLarge));
+    assert_eq!(codec::decompress(&[0xff; 40]), Err(FormatError::TooLarge));
     let terabyte_of_log = [
-        &[0; 33][..],
+        &[0; 34][..],
         &[0x80, 0x80, 0x80, 0x80, 0x80, 0x20],
         &[0; 40],
     ]
     .concat();
-    assert!(Stored::from_bytes(&terabyte_of_log).is_err());
+    assert!(entry::decode(&terabyte_of_log).is_err());
 }
 
 /// Every name is this one file.
@@ -262,9 +268,9 @@ fn flattens_soundly(root: &[u8], header: &[u8]) -> bool {
         !again
             .directives
             .iter()
-            .any(|it| matches!(it.kind, Kind::Include { .. })),
+            .any(|it| matches!(it.kind, DirectiveKind::Include { .. })),
         "{shown}"
     );
-    SourceMap::new(&text).restore("<kernel>:9:1: error: x");
+    SourceMap::new(&text).restore("<kernel>:9:1: error: x", "<kernel>");
     true
 }

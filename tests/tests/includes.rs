@@ -5,9 +5,9 @@ use std::fmt::Write;
 use std::process::Command;
 use std::sync::Arc;
 
-use oclbuild_core::bundle::Bundle;
 use oclbuild_core::c::{Files, Flattener, SearchPath, SourceFile};
-use oclbuild_core::defines::Defines;
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::model::Defines;
 use oclbuild_tests::Driver::{Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, kernel_source};
 
@@ -190,7 +190,7 @@ fn deep_diamonds_stay_small() {
         let bundle = Bundle::open(&bytes).unwrap();
         assert!(
             bundle
-                .source("k", &bundle.program("k").unwrap().unwrap().recipe)
+                .source("k", &bundle.program("k").unwrap().unwrap().unit)
                 .unwrap()
                 .text
                 .len()

@@ -67,6 +67,6 @@ fn hashcat_builds_with_its_computed_includes() {
         .succeeds()
         .says(" kernels, 1 programs embedded");
     let bytes = std::fs::read(project.bundle()).unwrap();
-    let bundle = oclbuild_core::bundle::Bundle::open(&bytes).unwrap();
+    let bundle = oclbuild_core::format::bundle::Bundle::open(&bytes).unwrap();
     assert_eq!(bundle.holders("m00000_sxx").unwrap(), ["md5"]);
 }

@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
-use oclbuild::tool::Pack;
-use oclbuild_core::bundle::Bundle;
+use oclbuild::stages::packs;
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::pack::Pack;
 use oclbuild_tests::Driver::{self, Intel, Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, built, checkout, kernel_source, wait_until};
 
@@ -83,7 +84,7 @@ fn packing_again_keeps_what_is_current_and_drops_what_is_stale() {
     let (path, _) = project.only_pack();
     let (inode, before) = (
         fs::metadata(&path).unwrap().ino(),
-        Pack::read(&path).unwrap(),
+        packs::read(&path).unwrap(),
     );
     project.cli("pack").succeeds().says("unchanged");
     assert_eq!(project.calls(), [""; 0]);
@@ -94,7 +95,7 @@ fn packing_again_keeps_what_is_current_and_drops_what_is_stale() {
         .cli("pack")
         .succeeds()
         .says("1 new, 1 kept, 1 dropped");
-    let after = Pack::read(&path).unwrap();
+    let after = packs::read(&path).unwrap();
     for (key, entry) in &before.entries {
         assert_eq!(
             after.entries.get(key),
@@ -215,7 +216,7 @@ fn a_cut_altered_or_newer_pack_is_named_with_the_cause() {
             .says(name)
             .says(cause);
         match is_replaced {
-            true => assert_eq!(Pack::read(&path).unwrap().entries.len(), 2),
+            true => assert_eq!(packs::read(&path).unwrap().entries.len(), 2),
             false => assert_eq!(fs::read(&path).unwrap(), bytes),
         }
     }
@@ -263,7 +264,10 @@ fn an_interrupted_or_failed_pack_leaves_the_old_one_whole() {
             .arg(built("oclbuild")),
     );
     assert_eq!(run.status.code(), None, "{}", run.text());
-    assert_eq!(fs::read_dir(project.path(Pack::FOLDER)).unwrap().count(), 2);
+    assert_eq!(
+        fs::read_dir(project.path(packs::FOLDER)).unwrap().count(),
+        2
+    );
     assert_eq!(project.only_pack(), old);
     project.cli("pack").succeeds().says("1 new, 1 kept");
 }
@@ -276,14 +280,14 @@ const VERSION_1: &[u8] = include_bytes!("../fixtures/packs/v1/oclbuild-packs/v1.
 fn a_version_1_pack_still_opens_and_is_embedded() {
     let pack = Pack::from_bytes(VERSION_1).unwrap();
     assert_eq!(pack.to_bytes(), VERSION_1);
-    assert_eq!(pack.identity.platform_name, "rusticl");
+    assert_eq!(pack.device.identity.platform_name, "rusticl");
     let (key, entry) = pack.entries.first_key_value().unwrap();
     assert_eq!(
         key.to_string(),
         "474b8d879fbc554df4bb02d398480dcf5dd3483972177e6b71a75abe57658dd6"
     );
     assert_eq!((&*entry.bundle, &*entry.program), ("fixture", "scale"));
-    let args = entry.stored.about.kernels[0].args.as_ref().unwrap();
+    let args = entry.binary.info.kernels[0].args.as_ref().unwrap();
     assert_eq!(args[0].type_name, "int*");
 
     let project = Project::new(&[]);
@@ -295,13 +299,13 @@ fn a_version_1_pack_still_opens_and_is_embedded() {
     assert_eq!(Run::of(&mut script).succeeds().warnings(), "");
     let bytes = fs::read(project.bundle()).unwrap();
     let bundle = Bundle::open(&bytes).unwrap();
-    let recipe = bundle.program("scale").unwrap().unwrap().recipe;
-    let today = recipe.key(
-        &recipe.options_for(&[&pack.identity]),
-        &pack.identity.digest(),
+    let unit = bundle.program("scale").unwrap().unwrap().unit;
+    let today = unit.key(
+        &unit.options_for(&[&pack.device.identity]),
+        &pack.device.target(),
     );
     let embedded = bundle.binary(&today).unwrap();
-    assert_eq!(embedded, Some(&*entry.stored.packed));
+    assert_eq!(embedded, Some(&*entry.binary.compressed));
 }
 
 #[test]
@@ -319,7 +323,9 @@ fn no_cut_and_no_changed_bit_of_a_pack_goes_unnoticed() {
 fn every_entry_of_each_version_of_pack_still_hits() {
     for (version, folder) in [(1, "v1-includes"), (2, "v2")] {
         let root = checkout().join("tests/fixtures/packs").join(folder);
-        let [path] = Pack::files_in(&root.join(Pack::FOLDER)).try_into().unwrap();
+        let [path] = packs::files_in(&root.join(packs::FOLDER))
+            .try_into()
+            .unwrap();
         let bytes = fs::read(path).unwrap();
         assert_eq!(bytes[16], version);
         let project = Project::new(&[]);
@@ -333,7 +339,7 @@ fn every_entry_of_each_version_of_pack_still_hits() {
         assert!(
             pack.entries
                 .values()
-                .all(|it| oclbuild_tests::contains(&bundle, &it.stored.packed))
+                .all(|it| oclbuild_tests::contains(&bundle, &it.binary.compressed))
         );
     }
 }

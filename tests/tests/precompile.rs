@@ -404,7 +404,10 @@ fn a_device_skips_what_it_cannot_run() {
         "oclbuild.toml",
         "precompile = 'require'\n[[program]]\nname = 'exotic'\nrequires = ['cl_xyz_exotic']\n",
     );
-    assert_eq!(project.build().succeeds().warnings(), "");
+    assert_eq!(
+        project.build().succeeds().warnings(),
+        "warning: no device here takes the program `exotic`, for lack of cl_xyz_exotic"
+    );
     project.run(&["--preload"]).succeeds().says("1 kernels");
     project
         .run(&["exotic"])

@@ -109,7 +109,7 @@ fn a_requirement_that_no_device_meets_is_reported() {
     );
     project
         .build_as("require")
-        .fails()
+        .succeeds()
         .says("no device")
         .says("cl_khr_fp46");
 }
@@ -120,7 +120,7 @@ fn a_language_version_that_no_device_has_is_reported() {
     project.file("kernels/k.cl", kernel_source("k", 1));
     project
         .build_as("require")
-        .fails()
+        .succeeds()
         .says("no device")
         .says("1.2");
     assert_holds(

@@ -11,11 +11,13 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use oclbuild_core::bundle::Bundle;
-use oclbuild_core::cache::{Cache, Class, Settings};
-use oclbuild_core::identity::Identity;
-use oclbuild_core::key::Hasher;
-use oclbuild_core::{codec, driver};
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::cache::{Cache, CacheSettings, FileType};
+use oclbuild_core::model::Identity;
+use oclbuild_core::model::Hasher;
+use oclbuild_core::compile::opencl;
+use oclbuild_core::format::codec;
+use oclbuild_core::model::Target;
 use serde_json::json;
 
 fn main() -> Result<()> {
@@ -30,7 +32,7 @@ fn main() -> Result<()> {
 }
 
 fn device() -> Result<Identity> {
-    let first = driver::list().0.into_iter().next();
+    let first = opencl::list(&oclbuild_core::Environment::read()).0.into_iter().next();
     Ok(first.context("there is no device")?.1.identity)
 }
 
@@ -53,18 +55,18 @@ fn find_bundle(bytes: &[u8]) -> Option<Bundle<'_>> {
 /// Each binary is the one that the runtime would load: the embedded one, or else the cache's.
 fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
     let bundle = find_bundle(bytes).context("there is no bundle")?;
-    let (device, cache) = (device()?, Cache::open(&Settings::default())?);
+    let (device, cache) = (device()?, Cache::open(&CacheSettings::default().or_from(&oclbuild_core::Environment::read()))?);
     let (mut programs, mut files) = (Vec::new(), BTreeSet::new());
     let (mut options, mut binary_bytes, mut source_bytes) = (String::new(), 0, 0);
     for (name, record) in bundle.programs()? {
         let path = |ending| folder.join(format!("{name}.{ending}"));
         fs::create_dir_all(path("cl").parent().unwrap_or(folder))?;
-        fs::write(path("cl"), bundle.source(name, &record.recipe)?.text)?;
-        options = record.recipe.options_for(&[&device]);
-        let key = record.recipe.key(&options, &device.digest());
+        fs::write(path("cl"), bundle.source(name, &record.unit)?.text)?;
+        options = record.unit.options_for(&[&device]);
+        let key = record.unit.key(&options, &Target::Device(device.digest()));
         let embedded = bundle.binary(&key)?.map(<[u8]>::to_vec);
-        if let Some(packed) = embedded.or_else(|| Some(cache.binary(&key).ok()?.packed)) {
-            let binary = codec::unpack(&packed)?;
+        if let Some(packed) = embedded.or_else(|| Some(cache.binary(&key).ok()?.compressed)) {
+            let binary = codec::decompress(&packed)?;
             binary_bytes += binary.len();
             fs::write(path("bin"), binary)?;
         }
@@ -89,10 +91,10 @@ fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
 }
 
 fn fill(count: u32) -> Result<()> {
-    let cache = Cache::open(&Settings::default())?;
+    let cache = Cache::open(&CacheSettings::default().or_from(&oclbuild_core::Environment::read()))?;
     for index in 0..count {
         let key = (Hasher::new("filler").field("index", index.to_le_bytes())).finish();
-        cache.try_put(Class::Binary, &key, &[0; 64])?;
+        cache.try_put(FileType::Binary, &key, &[0; 64])?;
     }
     Ok(())
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use oclbuild_core::cache::{self, Absent, Cache, Class, Found};
+use oclbuild_core::Environment;
+use oclbuild_core::cache::{self, Absent, Cache, CacheFile, FileType};
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
@@ -34,22 +35,22 @@ pub enum Command {
     Pull(super::transfer::Pull),
 }
 
-pub fn run(command: &Command) -> Result<Answer> {
-    let cache = &machine::required_cache()?;
+pub fn run(command: &Command, environment: &Environment) -> Result<Answer> {
+    let cache = &machine::required_cache(environment)?;
     Ok(match command {
         Command::Stats => stats(cache),
         Command::Verify => verify(cache),
         Command::Prune { size, older_than } => {
             let age = older_than.map(|days| Duration::from_secs(u64::from(days) * 24 * 60 * 60));
             let is_old =
-                |it: &Found| age.is_some_and(|age| it.used.elapsed().is_ok_and(|it| it >= age));
+                |it: &CacheFile| age.is_some_and(|age| it.used.elapsed().is_ok_and(|it| it >= age));
             delete(cache, is_old, size.unwrap_or(cache.limit()))
         }
         Command::Clear => delete(cache, |_| true, u64::MAX),
         #[cfg(feature = "remote")]
         Command::Push(push) => push.run(cache)?,
         #[cfg(feature = "remote")]
-        Command::Pull(pull) => pull.run(cache)?,
+        Command::Pull(pull) => pull.run(cache, environment)?,
     })
 }
 
@@ -59,12 +60,15 @@ fn stats(cache: &Cache) -> Answer {
     let total = files.iter().map(|it| it.size).sum();
     let mut json = json!({ "folder": folder, "size": total, "limit": cache.limit() });
     let mut rows = Vec::new();
-    for (name, classes) in [
-        ("binaries", &[Class::Binary][..]),
-        ("notes", &[Class::Refused, Class::Crashed, Class::Loading]),
-        ("unfinished", &[Class::Temporary]),
+    for (name, types) in [
+        ("binaries", &[FileType::Binary][..]),
+        (
+            "notes",
+            &[FileType::Refused, FileType::Crashed, FileType::Loading],
+        ),
+        ("unfinished", &[FileType::Temporary]),
     ] {
-        let own = || files.iter().filter(|it| classes.contains(&it.class));
+        let own = || files.iter().filter(|it| types.contains(&it.file_type));
         let (number, bytes) = (own().count(), own().map(|it| it.size).sum());
         rows.push(vec![name.to_owned(), number.to_string(), size(bytes)]);
         json[name] = json!({ "count": number, "size": bytes });
@@ -78,15 +82,15 @@ fn stats(cache: &Cache) -> Answer {
 
 fn verify(cache: &Cache) -> Answer {
     let mut entries = cache.files();
-    entries.retain(|it| it.class == Class::Binary);
+    entries.retain(|it| it.file_type == FileType::Binary);
     let [mut sound, mut damaged, mut unreadable] = [0; 3];
     for entry in terminal::progress("Verifying", entries.len()).wrap_iter(entries.iter()) {
         // Reading deletes a damaged entry, with a warning that names it.
-        match cache.export(entry.class, &entry.key) {
+        match cache.export(entry.file_type, &entry.key) {
             Ok(_) => sound += 1,
             Err(Absent::Damaged(_)) => damaged += 1,
             Err(Absent::NoEntry) => {
-                unreadable += usize::from(cache.path(entry.class, &entry.key).exists());
+                unreadable += usize::from(cache.path(entry.file_type, &entry.key).exists());
             }
         }
     }
@@ -101,18 +105,18 @@ fn verify(cache: &Cache) -> Answer {
 }
 
 /// Deletes the files that `is_unwanted` picks, then the least recently used beyond `keep` bytes.
-fn delete(cache: &Cache, is_unwanted: impl Fn(&Found) -> bool, keep: u64) -> Answer {
+fn delete(cache: &Cache, is_unwanted: impl Fn(&CacheFile) -> bool, keep: u64) -> Answer {
     let mut answer = Answer::default();
     let (mut files, mut bytes) = (0, 0);
-    // The other two classes may be in use by a running process.
-    let is_idle = |it: &Found| !matches!(it.class, Class::Temporary | Class::Loading);
+    // The other two types may be in use by a running process.
+    let is_idle = |it: &CacheFile| !matches!(it.file_type, FileType::Temporary | FileType::Loading);
     for file in cache
         .files()
         .iter()
         .filter(|it| is_idle(it) && is_unwanted(it))
     {
-        let path = cache.path(file.class, &file.key);
-        if cache.remove(file.class, &file.key) {
+        let path = cache.path(file.file_type, &file.key);
+        if cache.remove(file.file_type, &file.key) {
             (files, bytes) = (files + 1, bytes + file.size);
         } else if path.exists() {
             answer.add_error(Status::File, &format!("cannot delete {}", path.display()));

@@ -1,34 +1,37 @@
 //! `oclbuild check`: every program against every device.
 
-use oclbuild::tool::Outcome;
+use oclbuild::stages::Outcome;
+use oclbuild_core::Environment;
+use oclbuild_core::compile::{CompileError, Emit};
+use oclbuild_core::resolve::Shipped;
 use serde_json::{Value, json};
 
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
-use crate::machine::{self, Work};
+use crate::machine::Work;
 use crate::terminal::table;
 
-pub fn run(work: &Work) -> Result<Answer> {
-    let (bundles, faults, machine) = work.survey(machine::optional_cache())?;
-    let mut results = machine.compile(&bundles, &|_, _| None, false)?;
+pub fn run(work: &Work, environment: &Environment) -> Result<Answer> {
+    let (bundles, faults, machine) = work.open(true, environment)?;
+    let mut results = machine.compile(&bundles, |_| Ok(Shipped::Nothing), Emit::MachineCode)?;
     if machine.is_incomplete {
         results.status = Status::Driver;
     }
 
     let mut lines = Vec::new();
     for cells in results.all.chunks(machine.devices.len()) {
-        let (bundle, name) = (&cells[0].0.id, &*cells[0].1.program);
+        let (bundle, name) = (&cells[0].0.id, cells[0].1.program);
         let cells = cells.iter().map(|(_, compiled)| match &compiled.outcome {
-            Outcome::Built(stored) => ("ok", &*stored.about.log),
-            Outcome::Skipped(lacking) => ("skipped", &**lacking),
-            Outcome::Rejected(log) => ("error", &**log),
-            Outcome::Failed(cause) => ("failed", &**cause),
+            Outcome::Built(binary, _) => ("ok", binary.info.log.clone()),
+            Outcome::Skipped(lacking) => ("skipped", lacking.clone()),
+            Outcome::Failed(CompileError::Rejected { log, .. }) => ("error", log.clone()),
+            Outcome::Failed(cause) => ("failed", cause.to_string()),
         });
         lines.push((bundle, name, cells.collect()));
     }
     // Only a crate's folder has such faults, and it has one bundle.
     for (name, cause) in faults.failing_programs() {
-        let cells = vec![("error", cause); machine.devices.len()];
+        let cells = vec![("error", cause.to_owned()); machine.devices.len()];
         let place = lines.partition_point(|(_, other, _)| *other < name);
         lines.insert(place, (&bundles[0].id, name, cells));
         results.status = results.status.max(Status::Source);

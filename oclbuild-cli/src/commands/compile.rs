@@ -4,17 +4,18 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::Context;
-use oclbuild::tool::{self, Found, Jobs, Outcome, Project};
+use oclbuild::stages::{Jobs, LocalDevice, Outcome, Project, analyze, replace_file};
 use oclbuild::{Build, Program};
-use oclbuild_core::codec;
-use oclbuild_core::vendor::Vendor;
+use oclbuild_core::Environment;
+use oclbuild_core::compile::{self, vendor::Vendor};
+use oclbuild_core::format::codec;
+use oclbuild_core::resolve::Shipped;
 use serde_json::json;
 
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
-use crate::machine::{self, Choice, Machine};
-use crate::target::{Loaded, refuse_faults};
+use crate::input::OwnedBundle;
+use crate::machine::{Choice, Machine};
 use crate::terminal::size;
 
 #[derive(clap::Args)]
@@ -81,57 +82,60 @@ fn readable(file: &Path) -> io::Result<()> {
     }
 }
 
-pub fn run(arguments: &Arguments) -> Result<Answer> {
+pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     let (file, out) = (&arguments.file, &arguments.out);
-    readable(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let (jobs, cache) = (Jobs::new(Some(1)), machine::optional_cache());
-    let project = arguments.project()?;
-    let (loaded, faults) = Loaded::survey(&project, &jobs)?;
-    if let Ok(existing) = fs::canonicalize(out)
-        && project.survey(&jobs)?.reads(&existing)
-    {
+    let cannot = |verb, path: &Path, error| {
+        Status::File.because(format!("cannot {verb} {}: {error}", path.display()))
+    };
+    readable(file).map_err(|it| cannot("read", file, it))?;
+    let jobs = Jobs::new(Some(1));
+    let analysis = analyze(&arguments.project()?, &jobs)?;
+    if fs::canonicalize(out).is_ok_and(|it| analysis.reads(&it)) {
         let cause = format!("{} is the source file, or is included by it", out.display());
         return Err(Status::Usage.because(cause));
     }
-    refuse_faults(&faults)?;
-    let bundles = [loaded];
-    let recipe = bundles[0].bundle().programs()?.remove(0).1.recipe;
+    analysis.report.conclude()?;
+    let bundles = [OwnedBundle::new(&analysis.bundle.to_bytes())?];
+    let unit = bundles[0].bundle().programs()?.remove(0).1.unit;
 
     let wants_ptx = arguments.emit == Emit::Ptx;
-    let mut machine = Machine::open(&arguments.choice, jobs, cache)?;
+    let mut machine = Machine::open(&arguments.choice, jobs, environment)?;
     let devices = &mut machine.devices;
-    devices.sort_by_key(|Found { listing, .. }| {
+    devices.sort_by_key(|LocalDevice { listing, .. }| {
         Reverse((
-            recipe.unlisted_version(&listing.identity).is_none(),
+            unit.unlisted_version(&listing.identity).is_none(),
             listing.rank(),
         ))
     });
     let best = devices[0].listing.identity.clone();
-    devices.retain(|it| {
-        !wants_ptx || Vendor::of(&it.listing.identity.platform_name) == Vendor::Nvidia
-    });
+    devices.retain(|it| !wants_ptx || Vendor::of(&it.listing.identity).has_intermediate());
     devices.truncate(1);
     let Some(identity) = machine.identities().next() else {
         let cause = format!("--emit ptx needs an NVIDIA device, which {best} is not");
         return Err(Status::NoDevice.because(cause));
     };
 
-    let results = machine.compile(&bundles, &|_, _| None, wants_ptx)?;
+    let emit = if wants_ptx {
+        compile::Emit::Intermediate
+    } else {
+        compile::Emit::MachineCode
+    };
+    let results = machine.compile(&bundles, |_| Ok(Shipped::Nothing), emit)?;
     let stored = match &results.all[0].1.outcome {
-        Outcome::Built(stored) => stored,
+        Outcome::Built(stored, _) => stored,
         Outcome::Skipped(lacking) => {
             return Err(Status::NoDevice.because(format!("{identity} lacks {lacking}")));
         }
-        Outcome::Rejected(_) | Outcome::Failed(_) => {
+        Outcome::Failed(_) => {
             return Ok(results.answer(String::new(), json!({})));
         }
     };
-    let mut binary = codec::unpack(&stored.packed)?;
+    let mut binary = codec::decompress(&stored.compressed)?;
     // The driver ends its text as C does, which editors and assemblers take for binary data.
     binary.pop_if(|byte| wants_ptx && *byte == 0);
-    tool::replace_file(out, &binary).with_context(|| format!("cannot write {}", out.display()))?;
+    replace_file(out, &binary).map_err(|it| cannot("write", out, it))?;
 
-    let options = recipe.options_for(&[identity]);
+    let options = unit.options_for(&[identity]);
     let text = format!(
         "{}: {} for {identity}; load it with the options \"{options}\"\n",
         out.display(),
@@ -142,7 +146,7 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
         "size": binary.len(),
         "device": identity_json(identity),
         "options": options,
-        "kernels": Vec::from_iter(stored.about.kernels.iter().map(|it| &it.name)),
+        "kernels": Vec::from_iter(stored.info.kernels.iter().map(|it| &it.name)),
     });
     Ok(results.answer(text, json))
 }

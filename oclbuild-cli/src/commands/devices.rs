@@ -1,19 +1,25 @@
 //! `oclbuild devices`: what each driver offers.
 
-use oclbuild::tool::{Found, Jobs};
-use oclbuild_core::identity::Identity;
-use oclbuild_core::selector::{Kind, Listing, Selector};
+use oclbuild::stages::{Jobs, LocalDevice};
+use oclbuild_core::Environment;
+use oclbuild_core::model::Identity;
+use oclbuild_core::model::{DeviceType, Listing, Selector};
 use serde_json::{Value, json};
 
 use crate::answer::{Answer, Result, Status};
 use crate::machine::Choice;
 use crate::terminal::table;
 
-pub fn run(choice: &Choice) -> Result<Answer> {
-    let (farm, selector) = (choice.farm(Jobs::new(None), None)?, choice.selector());
-    let (devices, mut problems) = farm.list(false);
-    for library in farm.libraries() {
-        let has_device = devices.iter().any(|it| it.library() == Some(library));
+pub fn run(choice: &Choice, environment: &Environment) -> Result<Answer> {
+    let (workers, selector) = (
+        choice.workers(&Jobs::new(None), environment)?,
+        choice.selector(),
+    );
+    let (devices, mut problems) = workers.list(false);
+    for library in &workers.registry().libraries {
+        let has_device = devices
+            .iter()
+            .any(|it| it.library.as_ref() == Some(library));
         if !has_device && !problems.iter().any(|it| it.contains(library)) {
             problems.push(format!(
                 "the driver {library} is registered, but shows no device"
@@ -21,12 +27,14 @@ pub fn run(choice: &Choice) -> Result<Answer> {
         }
     }
     // An application loads all drivers into one process, and that decides the indices.
-    let mut numbered = farm.list(true).0;
+    let mut numbered = workers.list(true).0;
     let no_match = selector.no_match(numbered.iter().map(|it| &it.listing));
 
     let mut chosen = Vec::new();
     for device in &devices {
-        let position = numbered.iter().position(|it| it.digest == device.digest);
+        let position = numbered
+            .iter()
+            .position(|it| it.device.digest == device.device.digest);
         let seen = position.map(|at| numbered.remove(at).listing);
         let is_chosen = match selector {
             Selector::Index(..) => seen.as_ref().is_some_and(|it| selector.matches(it)),
@@ -47,18 +55,18 @@ pub fn run(choice: &Choice) -> Result<Answer> {
     Ok(answer)
 }
 
-fn describe((device, index): (&Found, Option<(usize, usize)>)) -> (String, Value) {
+fn describe((device, index): (&LocalDevice, Option<(usize, usize)>)) -> (String, Value) {
     let Listing {
         identity,
         compute_units,
         ..
     } = &device.listing;
     let kind = match device.listing.kind {
-        Kind::Gpu => "gpu",
-        Kind::IntegratedGpu => "integrated gpu",
-        Kind::Accelerator => "accelerator",
-        Kind::Cpu => "cpu",
-        Kind::Other => "other",
+        DeviceType::Gpu => "gpu",
+        DeviceType::IntegratedGpu => "integrated gpu",
+        DeviceType::Accelerator => "accelerator",
+        DeviceType::Cpu => "cpu",
+        DeviceType::Other => "other",
     };
     let index = index.map(|(platform, device)| format!("{platform}:{device}"));
     let heading = match &index {
@@ -67,8 +75,8 @@ fn describe((device, index): (&Found, Option<(usize, usize)>)) -> (String, Value
     };
     let general = [
         ("kind", format!("{kind}, {compute_units} compute units")),
-        ("library", device.library().unwrap_or_default().to_owned()),
-        ("digest", device.digest.to_string()),
+        ("library", device.library.clone().unwrap_or_default()),
+        ("digest", device.device.digest.to_string()),
     ];
     let fields = general.into_iter().chain(identity.fields());
     let rows: Vec<_> = fields
@@ -79,7 +87,7 @@ fn describe((device, index): (&Found, Option<(usize, usize)>)) -> (String, Value
     json["index"] = json!(index);
     json["kind"] = json!(kind);
     json["compute_units"] = json!(compute_units);
-    json["library"] = json!(device.library());
+    json["library"] = json!(device.library);
     (format!("{heading}\n{}", table(&rows)), json)
 }
 

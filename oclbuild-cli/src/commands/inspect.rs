@@ -5,58 +5,68 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use oclbuild::tool::{Found, Jobs, Pack};
-use oclbuild_core::bundle::{Bundle, ProgramRecord};
-use oclbuild_core::cache::{Cache, Class};
-use oclbuild_core::identity::{Difference, Identity};
-use oclbuild_core::key::Digest;
+use oclbuild::stages::{Jobs, LocalDevice, packs};
+use oclbuild_core::Environment;
+use oclbuild_core::cache::Quarantine;
+use oclbuild_core::format::codec;
+use oclbuild_core::format::pack::Pack;
+use oclbuild_core::model::{Device, Difference, Identity, Unit};
+use oclbuild_core::resolve::{self, Miss, Origin, Query, Resolver, Shipped};
 use serde_json::{Value, json};
 
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
+use crate::input::{Input, OwnedBundle};
 use crate::machine::{self, Choice, Machine};
-use crate::target::{Loaded, Target, refuse_faults};
 use crate::terminal::{count, size, table};
 
 #[derive(clap::Args)]
 #[command(mut_arg("path", |it| it.help("A crate's folder, a built executable or library, or a pack")))]
 pub struct Arguments {
     #[command(flatten)]
-    target: Target,
+    input: Input,
     #[command(flatten)]
     choice: Choice,
 }
 
-pub fn run(Arguments { target, choice }: &Arguments) -> Result<Answer> {
-    let local = || match Machine::open(choice, Jobs::new(None), None) {
+pub fn run(Arguments { input, choice }: &Arguments, environment: &Environment) -> Result<Answer> {
+    let local = || match Machine::open(choice, Jobs::new(None), environment) {
         Ok(machine) => machine.devices,
         Err(failure) => {
             log::warn!("{}", failure.message);
             Vec::new()
         }
     };
-    if is_pack(&target.path) {
-        return Ok(show_pack(&Pack::read(&target.path)?, &local()));
+    if is_pack(&input.path) {
+        let pack = packs::read(&input.path).map_err(|it| Status::File.because(it))?;
+        return Ok(show_pack(&pack, &local()));
     }
-    let cache = machine::optional_cache();
-    let (bundles, faults) = target.survey(&Jobs::new(None))?;
-    refuse_faults(&faults)?;
-    let mut answer = Answer::default();
-    let mut packs = Vec::new();
-    for path in Pack::files_in(&target.path.join(Pack::FOLDER)) {
-        match Pack::read(&path) {
-            Ok(mut pack) => {
-                pack.entries.extend(pack.renewed(&bundles[0].bundle())?);
-                packs.push(pack);
-            }
-            Err(error) => answer.add_error(Status::File, &format!("{error:#}")),
+    let (bundles, faults) = input.read(&Jobs::new(None))?;
+    faults.conclude()?;
+    let (mut answer, mut packs) = (Answer::default(), Vec::new());
+    for path in packs::files_in(&input.path.join(packs::FOLDER)) {
+        match packs::read(&path) {
+            Ok(pack) => packs.push(pack),
+            Err(error) => answer.add_error(Status::File, &error.to_string()),
         }
     }
-    let local = local();
+    let (local, cache) = (local(), machine::optional_cache(environment));
+    let quarantine = cache.as_ref().ok().map(Quarantine::open);
     let (mut texts, mut list) = (Vec::new(), Vec::new());
-    for loaded in &bundles {
-        let shelf = Shelf::new(loaded.bundle(), &packs)?;
-        let (text, json) = show_bundle(loaded, &shelf, &local, cache.as_ref())?;
+    for owned in &bundles {
+        let shipped = match input.path.is_dir() {
+            true => Shipped::in_packs(&packs, &owned.bundle())?,
+            false => Shipped::Bundle(owned.bundle()),
+        };
+        // Each is the resolver that an application would have on that device.
+        let resolver = |it: &LocalDevice| Resolver {
+            shipped: shipped.clone(),
+            cache: cache.as_ref().map_err(|why| Miss::NoCache(why.clone())),
+            quarantine: quarantine.as_ref(),
+            ban: resolve::ban(&it.device.identity, None, environment),
+        };
+        let local = Vec::from_iter(local.iter().map(|it| (it, resolver(it))));
+        let (text, json) = show_bundle(owned, &shipped, &local)?;
         texts.push(text);
         list.push(json);
     }
@@ -69,12 +79,15 @@ fn is_pack(path: &Path) -> bool {
     let mut start = [0; Pack::MAGIC.len()];
     let read = |start: &mut [u8]| File::open(path)?.read_exact(start);
     path.is_file()
-        && (path.extension().is_some_and(|it| it == Pack::ENDING)
+        && (path.extension().is_some_and(|it| it == packs::ENDING)
             || read(&mut start).is_ok() && start == Pack::MAGIC)
 }
 
 /// How a device of this machine compares with the most similar of `stored`.
-fn compare<'a>(device: &Found, stored: impl Iterator<Item = &'a Identity>) -> (String, Value) {
+fn compare<'a>(
+    device: &LocalDevice,
+    stored: impl Iterator<Item = &'a Identity>,
+) -> (String, Value) {
     let identity = &device.listing.identity;
     let differences = identity.nearest(stored);
     let mut text = match differences.as_deref() {
@@ -97,8 +110,8 @@ fn compare<'a>(device: &Found, stored: impl Iterator<Item = &'a Identity>) -> (S
     (text, json)
 }
 
-fn show_pack(pack: &Pack, local: &[Found]) -> Answer {
-    let identity = &pack.identity;
+fn show_pack(pack: &Pack, local: &[LocalDevice]) -> Answer {
+    let identity = &pack.device.identity;
     let mut entries: Vec<_> = pack.entries.iter().collect();
     entries.sort_by_key(|(_, it)| (&it.bundle, &it.program));
     let mut rows = vec![
@@ -108,8 +121,8 @@ fn show_pack(pack: &Pack, local: &[Found]) -> Answer {
     ];
     let mut list = Vec::new();
     for (key, entry) in entries {
-        let kernels = Vec::from_iter(entry.stored.about.kernels.iter().map(|it| &*it.name));
-        let bytes = entry.stored.packed.len() as u64;
+        let kernels = Vec::from_iter(entry.binary.info.kernels.iter().map(|it| &*it.name));
+        let bytes = entry.binary.compressed.len() as u64;
         rows.push(vec![
             entry.bundle.clone(),
             entry.program.clone(),
@@ -139,70 +152,45 @@ fn show_pack(pack: &Pack, local: &[Found]) -> Answer {
     Answer::new(text, json)
 }
 
-fn key_for(record: &ProgramRecord, device: &Identity) -> Digest {
-    let recipe = &record.recipe;
-    recipe.key(&recipe.options_for(&[device]), &device.digest())
-}
-
-/// The binaries that a bundle embeds, or that a build would take from packs.
-struct Shelf<'a> {
-    bundle: Bundle<'a>,
-    packs: &'a [Pack],
-    devices: BTreeMap<Digest, Identity>,
-}
-
-impl<'a> Shelf<'a> {
-    fn new(bundle: Bundle<'a>, packs: &'a [Pack]) -> Result<Self> {
-        let packed = packs.iter().map(|it| it.identity.clone());
-        let devices = bundle.devices()?.into_iter().chain(packed);
-        Ok(Self {
-            bundle,
-            packs,
-            devices: devices.map(|it| (it.digest(), it)).collect(),
-        })
+/// The word for where an application would get `unit` from, and what its `origin()` would say.
+fn origin(unit: &Unit, device: &Device, resolver: &Resolver) -> (&'static str, String) {
+    if let Some(lacking) = unit.unmet(&device.identity) {
+        return ("skipped", format!("it lacks {lacking}"));
     }
-
-    fn size_of(&self, key: &Digest) -> Option<u64> {
-        let packed = || {
-            self.packs
-                .iter()
-                .find_map(|it| Some(&*it.entries.get(key)?.stored.packed))
-        };
-        let binary = self.bundle.binary(key).ok()?.or_else(packed)?;
-        Some(binary.len() as u64)
-    }
-
-    /// Where an application would get a program from.
-    fn origin(&self, record: &ProgramRecord, device: &Identity, cache: Option<&Cache>) -> &str {
-        let key = key_for(record, device);
-        if record.recipe.unmet(device).is_some() {
-            "skipped"
-        } else if self.size_of(&key).is_some() {
-            "embedded"
-        } else if cache.is_some_and(|it| it.export(Class::Binary, &key).is_ok()) {
-            "cache"
-        } else {
-            "source"
-        }
-    }
+    let check = |it: resolve::Candidate| codec::decompress(&it.compressed).map_err(Miss::Damaged);
+    let (_, origin) = resolver.resolve(&Query::new(unit, device), check);
+    let word = match origin {
+        Origin::Embedded => "embedded",
+        Origin::Cache { .. } => "cache",
+        _ => "source",
+    };
+    (word, origin.to_string())
 }
 
 fn show_bundle(
-    loaded: &Loaded,
-    shelf: &Shelf,
-    local: &[Found],
-    cache: Option<&Cache>,
+    owned: &OwnedBundle,
+    shipped: &Shipped,
+    local: &[(&LocalDevice, Resolver)],
 ) -> Result<(String, Value)> {
-    let bundle = loaded.bundle();
+    let stored = shipped.devices()?.into_iter().map(Device::from);
+    let stored = BTreeMap::from_iter(stored.map(|it| (it.digest, it)));
+    let only_shipped = Resolver::of(shipped.clone());
+    let size_of = |unit: &Unit, device: &Device| {
+        only_shipped
+            .resolve(&Query::new(unit, device), |it| {
+                Ok(it.compressed.len() as u64)
+            })
+            .0
+    };
+    let bundle = owned.bundle();
     let programs = bundle.programs()?;
     let bytes = bundle.archive().bytes().len() as u64;
     let total = count(programs.len(), "program");
-    let mut text = format!("bundle {}: {total}, {}\n", loaded.id, size(bytes));
+    let mut text = format!("bundle {}: {total}, {}\n", owned.id, size(bytes));
 
     let mut devices = Vec::new();
-    for identity in shelf.devices.values() {
-        let keys = programs.iter().map(|(_, it)| key_for(it, identity));
-        let sizes: Vec<_> = keys.filter_map(|key| shelf.size_of(&key)).collect();
+    for device @ Device { identity, .. } in stored.values() {
+        let sizes = Vec::from_iter(programs.iter().filter_map(|it| size_of(&it.1.unit, device)));
         let (number, bytes) = (sizes.len(), sizes.iter().sum());
         text += &format!(
             "binaries for {identity}, driver {}: {number} of {total}, {}\n",
@@ -218,8 +206,8 @@ fn show_bundle(
         vec!["program".to_owned(), "binaries".to_owned()],
         Vec::new(),
     );
-    for (number, device) in (1..).zip(local) {
-        let (line, json) = compare(device, shelf.devices.values());
+    for (number, (device, _)) in (1..).zip(local) {
+        let (line, json) = compare(device, stored.values().map(|it| &it.identity));
         text += &format!("[{number}] on this machine: {line}");
         heading.push(format!("[{number}]"));
         here.push(json);
@@ -228,19 +216,20 @@ fn show_bundle(
 
     let (mut rows, mut list) = (vec![heading], Vec::new());
     for (name, record) in &programs {
-        let size_on = |device| shelf.size_of(&key_for(record, device));
-        let sizes: Vec<_> = shelf.devices.values().map(size_on).collect();
-        let origin = |it: &Found| shelf.origin(record, &it.listing.identity, cache);
-        let origins: Vec<_> = local.iter().map(origin).collect();
+        let sizes = Vec::from_iter(stored.values().map(|it| size_of(&record.unit, it)));
+        let origins = local
+            .iter()
+            .map(|(it, resolver)| origin(&record.unit, &it.device, resolver));
+        let (origins, reasons): (Vec<_>, Vec<_>) = origins.unzip();
         let kernels: Vec<_> = record.kernels.keys().map(String::as_str).collect();
         let mut row = vec![(*name).to_owned(), size(sizes.iter().flatten().sum())];
         row.extend(origins.iter().map(|it| (*it).to_owned()));
         row.push(kernels.join(" "));
         rows.push(row);
-        list.push(json!({ "name": name, "kernels": kernels, "sizes": sizes, "origins": origins }));
+        list.push(json!({ "name": name, "kernels": kernels, "sizes": sizes, "origins": origins, "reasons": reasons }));
     }
     let json = json!({
-        "id": loaded.id,
+        "id": owned.id,
         "size": bytes,
         "devices": devices,
         "this_machine": here,

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
-use oclbuild::tool::{Compiled, Entry, Outcome, Pack};
-use oclbuild_core::codec::FormatError;
-use oclbuild_core::identity::Identity;
-use oclbuild_core::key::Digest;
+use oclbuild::stages::{Compiled, Outcome, packs, replace_file};
+use oclbuild_core::Environment;
+use oclbuild_core::compile::Emit;
+use oclbuild_core::format::pack::{Entry, Pack};
+use oclbuild_core::model::Device;
+use oclbuild_core::resolve::Shipped;
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
+use crate::input::OwnedBundle;
 use crate::machine;
-use crate::target::Loaded;
 use crate::terminal::count;
 
 #[derive(clap::Args)]
@@ -24,46 +25,40 @@ pub struct Arguments {
     out: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<Answer> {
-    let target = &arguments.work.target;
-    let (bundles, machine) = arguments.work.open(machine::optional_cache())?;
+pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
+    let input = &arguments.work.input;
+    let (bundles, _, machine) = arguments.work.open(false, environment)?;
     let folder = match &arguments.out {
         Some(folder) => folder.clone(),
-        None if target.path.is_dir() => target.path.join(Pack::FOLDER),
-        None => Pack::FOLDER.into(),
+        None if input.path.is_dir() => input.path.join(packs::FOLDER),
+        None => packs::FOLDER.into(),
     };
-    let mut packs = Vec::new();
-    for identity in machine.identities() {
-        let path = folder.join(Pack::file_name(identity));
-        packs.push((read_old(&path, identity)?, path));
+    let mut old_packs = Vec::new();
+    for device in machine.devices.iter().map(|it| &it.device) {
+        let path = folder.join(packs::file_name(device));
+        old_packs.push((read_old(&path, device)?, path));
     }
-    let mut old_keys = BTreeMap::new();
-    for ((old, _), loaded) in packs
-        .iter()
-        .flat_map(|it| bundles.iter().map(move |loaded| (it, loaded)))
-    {
-        old_keys.extend(old.current_keys(&loaded.bundle())?);
-    }
-    // PoCL never makes the same binary twice, so compiling again would change every pack.
-    let known = |_: &Loaded, key: &Digest| {
-        let key = old_keys.get(key).unwrap_or(key);
-        let entry = packs.iter().find_map(|(old, _)| old.entries.get(key));
-        entry.map(|it| it.stored.clone())
+    // Some drivers never make the same binary twice, so compiling again would change every pack.
+    let shipped = |it: &OwnedBundle| {
+        Ok(Shipped::in_packs(
+            old_packs.iter().map(|it| &it.0),
+            &it.bundle(),
+        )?)
     };
-    let mut results = machine.compile(&bundles, &known, false)?;
+    let mut results = machine.compile(&bundles, shipped, Emit::MachineCode)?;
 
     let (mut text, mut list) = (String::new(), Vec::new());
-    for (device, (old, path)) in packs.iter().enumerate() {
-        let own: Vec<_> = results
-            .all
-            .iter()
-            .filter(|it| it.1.device == device)
-            .collect();
-        let new = refreshed(old, &bundles, &own, &old_keys);
+    for (old, path) in &old_packs {
+        let new = refreshed(old, &bundles, &results.all)?;
+        let unwritten = |error| {
+            Status::File.because(format!("cannot write the pack {}: {error}", path.display()))
+        };
         let state = match &new {
             None => "failed",
             Some(new) if new == old => "unchanged",
-            Some(new) => new.write(path).map(|()| "written")?,
+            Some(new) => replace_file(path, &new.to_bytes())
+                .map(|()| "written")
+                .map_err(unwritten)?,
         };
         let entries = &new.as_ref().unwrap_or(old).entries;
         let kept = entries
@@ -72,9 +67,12 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
             .count();
         let (added, dropped) = (entries.len() - kept, old.entries.len() - kept);
         text += &match state {
-            "failed" => format!("{}: not packed, because of the errors\n", old.identity),
+            "failed" => format!(
+                "{}: not packed, because of the errors\n",
+                old.device.identity
+            ),
             _ if entries.is_empty() && dropped == 0 => {
-                format!("{}: nothing to pack\n", old.identity)
+                format!("{}: nothing to pack\n", old.device.identity)
             }
             _ => format!(
                 "{}: {state}, {} ({added} new, {kept} kept, {dropped} dropped)\n",
@@ -84,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
         };
         list.push(json!({
             "path": path.to_string_lossy(),
-            "device": old.identity.to_string(),
+            "device": old.device.identity.to_string(),
             "state": state,
             "new": added,
             "kept": kept,
@@ -98,54 +96,53 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
 }
 
 /// The pack to start from. A damaged one gives way; a newer or foreign file never does.
-fn read_old(path: &Path, identity: &Identity) -> anyhow::Result<Pack> {
-    let empty = Pack {
-        identity: identity.clone(),
-        entries: Default::default(),
-    };
-    let pack = match Pack::read(path) {
-        Ok(pack) => pack,
-        Err(_) if !path.exists() => empty,
-        Err(error) => match error.downcast_ref() {
-            Some(FormatError::Cut | FormatError::Damaged(_)) => {
-                log::warn!("{error:#}; making it anew");
-                empty
-            }
-            _ => return Err(error),
-        },
-    };
-    ensure!(
-        pack.identity == *identity,
-        "{} is the pack of another device or driver; rename it",
-        path.display()
-    );
-    Ok(pack)
+fn read_old(path: &Path, device: &Device) -> Result<Pack> {
+    match packs::read(path) {
+        Ok(pack) if pack.device == *device => return Ok(pack),
+        Ok(_) => {
+            return Err(Status::File.because(format!(
+                "{} is the pack of another device or driver; rename it",
+                path.display()
+            )));
+        }
+        Err(_) if !path.exists() => {}
+        Err(error) if error.is_damaged => log::warn!("{error}; making it anew"),
+        Err(error) => return Err(Status::File.because(error)),
+    }
+    Ok(Pack {
+        device: device.clone(),
+        entries: BTreeMap::new(),
+    })
 }
 
-/// `old` with today's entries for `bundles`, or `None` if a program has failed.
+/// `old` with today's entries for `bundles`, or `None` if a program has failed on its device.
 fn refreshed(
     old: &Pack,
-    bundles: &[Loaded],
-    results: &[&(&Loaded, Compiled)],
-    old_keys: &BTreeMap<Digest, Digest>,
-) -> Option<Pack> {
-    let mut pack = old.clone();
-    (pack.entries).retain(|_, entry| bundles.iter().all(|it| it.id != entry.bundle));
-    for (loaded, compiled) in results {
-        let stored = match &compiled.outcome {
-            Outcome::Built(stored) => stored,
-            Outcome::Skipped(_) => continue,
-            Outcome::Rejected(_) | Outcome::Failed(_) => return None,
-        };
-        let old_key = old_keys.get(&compiled.key);
-        pack.entries
-            .entry(*old_key.unwrap_or(&compiled.key))
-            .or_insert_with(|| Entry {
-                bundle: loaded.id.clone(),
-                program: compiled.program.clone(),
-                stored: stored.clone(),
-                is_version_1: old_key.is_some(),
-            });
+    bundles: &[OwnedBundle],
+    results: &[(&OwnedBundle, Compiled)],
+) -> Result<Option<Pack>> {
+    let (mut pack, mut current) = (old.clone(), BTreeMap::new());
+    for owned in bundles {
+        pack.entries.retain(|_, entry| entry.bundle != owned.id);
+        current.append(&mut old.current(&owned.bundle())?);
     }
-    Some(pack)
+    for (owned, compiled) in results.iter().filter(|it| *it.1.device == old.device) {
+        let (key, version) = match current.get(&compiled.key) {
+            Some(key) => (*key, old.entries[key].version),
+            None => (compiled.key, Pack::VERSION),
+        };
+        let binary = match &compiled.outcome {
+            Outcome::Built(binary, _) => binary.clone(),
+            Outcome::Skipped(_) => continue,
+            Outcome::Failed(_) => return Ok(None),
+        };
+        let (bundle, program) = (owned.id.clone(), compiled.program.to_owned());
+        pack.entries.entry(key).or_insert(Entry {
+            bundle,
+            program,
+            binary,
+            version,
+        });
+    }
+    Ok(Some(pack))
 }

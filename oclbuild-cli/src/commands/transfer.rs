@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use futures_util::{StreamExt, stream};
-use oclbuild::tool::Jobs;
-use oclbuild_core::cache::{Cache, Class, entry};
-use oclbuild_core::key::Digest;
+use oclbuild::stages::Jobs;
+use oclbuild_core::Environment;
+use oclbuild_core::cache::{Cache, FileType};
+use oclbuild_core::format::entry;
+use oclbuild_core::model::Digest;
 use serde_json::json;
 
 use crate::answer::{Answer, Failure, Result, Status};
@@ -59,7 +61,7 @@ enum Step {
 
 /// The name of the sound binary that the cache has for `key`, and its entry.
 fn local(cache: &Cache, key: Digest) -> Option<(Name, Vec<u8>)> {
-    let bytes = cache.export(Class::Binary, &key).ok()?;
+    let bytes = cache.export(FileType::Binary, &key).ok()?;
     Some((Name::of(key, &bytes).ok()?, bytes))
 }
 
@@ -133,7 +135,7 @@ impl Push {
         let (remote, store) = (&self.remote, self.remote.open(true)?);
         let failure = |error| remote.failure(error);
         let mut files = cache.files();
-        files.retain(|it| it.class == Class::Binary);
+        files.retain(|it| it.file_type == FileType::Binary);
         block_on(async {
             let listed = store.list(None).await.map_err(failure)?;
             let listed: BTreeSet<_> = listed.iter().map(|it| it.name).collect();
@@ -141,7 +143,7 @@ impl Push {
                 let Some((name, bytes)) = local(cache, file.key) else {
                     return Ok(Step::Gone);
                 };
-                // Names sort by grade last, so this is the same binary or a better one.
+                // Names sort by provenance last, so this is the same binary or a better one.
                 let same = |it: &&Name| (it.device, it.key) == (name.device, name.key);
                 let is_present = match listed.range(name..).next().filter(same) {
                     Some(theirs) if self.repair => {
@@ -162,14 +164,18 @@ impl Push {
 }
 
 impl Pull {
-    pub fn run(&self, cache: &Cache) -> Result<Answer> {
+    pub fn run(&self, cache: &Cache, environment: &Environment) -> Result<Answer> {
         let (remote, store) = (&self.remote, self.remote.open(false)?);
         let failure = |error| remote.failure(error);
         let devices = match self.all {
             true => vec![None],
             false => {
-                let machine = Machine::open(&self.choice, Jobs::new(None), None)?;
-                machine.devices.iter().map(|it| Some(it.digest)).collect()
+                let machine = Machine::open(&self.choice, Jobs::new(None), environment)?;
+                machine
+                    .devices
+                    .iter()
+                    .map(|it| Some(it.device.digest))
+                    .collect()
             }
         };
         block_on(async {
@@ -180,7 +186,9 @@ impl Pull {
             let wanted = choose(objects, cache.keep_size());
             let answer = remote.transfer("Pulling", &wanted, async |(object, fits)| {
                 let name = &object.name;
-                if local(cache, name.key).is_some_and(|(ours, _)| ours.grade >= name.grade) {
+                if local(cache, name.key)
+                    .is_some_and(|(ours, _)| ours.provenance >= name.provenance)
+                {
                     return Ok(Step::Present);
                 } else if !fits {
                     return Ok(Step::NoRoom);
@@ -216,7 +224,7 @@ fn choose(mut objects: Vec<Object>, mut room: u64) -> Vec<(Object, bool)> {
 }
 
 fn keep(cache: &Cache, name: &Name, bytes: &[u8]) -> Result<Step> {
-    match cache.try_put(Class::Binary, &name.key, &bytes[entry::HEADER..]) {
+    match cache.try_put(FileType::Binary, &name.key, &bytes[entry::HEADER..]) {
         Ok(()) => Ok(Step::Copied(bytes.len() as u64)),
         Err(error) => {
             let folder = cache.folder().display();

@@ -1,45 +1,34 @@
 //! `oclbuild warm`: puts into the cache what an application would otherwise compile.
 
-use oclbuild::tool::Outcome;
-use oclbuild_core::binary::{About, Grade, Stored};
-use oclbuild_core::cache::Class;
-use oclbuild_core::key::Digest;
+use oclbuild::stages::Outcome;
+use oclbuild_core::Environment;
+use oclbuild_core::cache::FileType;
+use oclbuild_core::compile::Emit;
+use oclbuild_core::resolve::{Origin, Shipped};
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
 use crate::machine::{self, Work};
-use crate::target::Loaded;
 use crate::terminal::{count, size};
 
-/// Tells the farm that a binary needs no compiling, where nobody will look at the binary.
-const PLACEHOLDER: Stored = Stored {
-    about: About {
-        device: Digest([0; 32]),
-        grade: Grade::Shippable,
-        log: String::new(),
-        kernels: Vec::new(),
-        contradictions: Vec::new(),
-    },
-    packed: Vec::new(),
-};
-
-pub fn run(work: &Work) -> Result<Answer> {
-    let cache = machine::required_cache()?;
-    let (bundles, machine) = work.open(Some(cache.clone()))?;
-    let embeds = |loaded: &Loaded, key: &Digest| matches!(loaded.bundle().binary(key), Ok(Some(_)));
-    let known = |loaded: &Loaded, key: &Digest| embeds(loaded, key).then_some(PLACEHOLDER);
-    let results = machine.compile(&bundles, &known, false)?;
+pub fn run(work: &Work, environment: &Environment) -> Result<Answer> {
+    let cache = machine::required_cache(environment)?;
+    let (bundles, _, machine) = work.open(false, environment)?;
+    let results = machine.compile(
+        &bundles,
+        |it| Ok(Shipped::Bundle(it.bundle())),
+        Emit::MachineCode,
+    )?;
 
     let [mut compiled, mut cached, mut embedded, mut lost] = [0; 4];
-    for (loaded, result) in &results.all {
-        if let Outcome::Built(_) = result.outcome {
-            *match cache.path(Class::Binary, &result.key).exists() {
-                _ if embeds(loaded, &result.key) => &mut embedded,
-                true if result.reused => &mut cached,
-                true => &mut compiled,
-                false => &mut lost,
-            } += 1;
-        }
+    for (_, result) in &results.all {
+        *match &result.outcome {
+            Outcome::Built(_, Origin::Embedded) => &mut embedded,
+            Outcome::Built(..) if !cache.path(FileType::Binary, &result.key).exists() => &mut lost,
+            Outcome::Built(_, Origin::Cache { .. }) => &mut cached,
+            Outcome::Built(..) => &mut compiled,
+            _ => continue,
+        } += 1;
     }
     let folder = cache.folder().to_string_lossy();
     let mut answer = results.answer(

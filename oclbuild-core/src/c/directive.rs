@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::lexer::{Kind as TokenKind, Lexeme};
+use super::lexer::{Lexeme, TokenKind};
 use super::macros::Macro;
 
 /// The file that an include names.
@@ -36,7 +36,7 @@ impl Header {
 /// What a directive does. `#ifdef X` and its kin read as `#if defined X`.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each is named after its directive")]
-pub enum Kind {
+pub enum DirectiveKind {
     Include {
         operand: Vec<Lexeme>,
         is_next: bool,
@@ -71,10 +71,10 @@ pub struct Directive {
     /// The number of the file's code tokens that come before it.
     pub position: usize,
     /// What it does.
-    pub kind: Kind,
+    pub kind: DirectiveKind,
 }
 
-impl Kind {
+impl DirectiveKind {
     /// Reads the tokens that follow a `#`.
     pub(super) fn read(words: &[Lexeme]) -> Self {
         let Some((directive, operand)) = words.split_first() else {

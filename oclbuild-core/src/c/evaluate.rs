@@ -1,6 +1,6 @@
 //! Evaluates the operand of an `#if`, whose macros are expanded, to the devices on which it holds.
 
-use super::lexer::{Kind, Lexeme, is_identifier};
+use super::lexer::{Lexeme, TokenKind, is_identifier};
 use super::logic::{Case, Condition};
 use super::macros::Macros;
 use super::predefined::{Assumptions, Samples, is_capability};
@@ -235,7 +235,7 @@ impl<'a> Evaluator<'a, '_> {
                     operand,
                 )
             }
-            (_, Kind::Word) if word.is("defined") => {
+            (_, TokenKind::Word) if word.is("defined") => {
                 let has_parentheses = self.eat(b'(');
                 let name = self.take().filter(|_| !has_parentheses || self.eat(b')'))?;
                 let by_device = || self.assumptions.defines(&name.text, logic);
@@ -246,7 +246,7 @@ impl<'a> Evaluator<'a, '_> {
                     by_device,
                 )))
             }
-            (_, Kind::Word) => self.name(word),
+            (_, TokenKind::Word) => self.name(word),
             _ => {
                 let (value, _, suffix) = integer_literal(&word.text)?;
                 Some(Value::Known(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lexer::{Kind, Lexeme};
+use super::lexer::{Lexeme, TokenKind};
 use super::logic::Case;
 use super::macros::{Macro, Macros};
 use crate::limits;
@@ -111,7 +111,7 @@ impl<'a, 'l, I: Input> Expander<'a, 'l, I> {
         if let Some(is_spaced) = self.spacing.take() {
             lexeme.is_spaced = is_spaced;
         }
-        if matches!(lexeme.kind, Kind::Word)
+        if matches!(lexeme.kind, TokenKind::Word)
             && let Some(index) = self.macros.find(lexeme.hash, lexeme.text.as_bytes())
         {
             lexeme.is_final |= self.macros.histories[index].is_open.get();
@@ -312,7 +312,10 @@ fn optional_parts(body: &[Lexeme], keeps: bool) -> Vec<&Lexeme> {
 /// The string literal that `#` makes of an argument.
 fn stringify(argument: &[Lexeme]) -> Vec<Lexeme> {
     let mut argument = argument.to_vec();
-    for literal in argument.iter_mut().filter(|it| it.kind == Kind::Literal) {
+    for literal in argument
+        .iter_mut()
+        .filter(|it| it.kind == TokenKind::Literal)
+    {
         literal.text = literal
             .text
             .replace('\\', "\\\\")

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::directive::{Directive, INCLUDE_LEVEL, Kind, pragma_text};
-use super::lexer::{Kind as TokenKind, Lexeme, Lexer, Token};
-use crate::key::{Digest, Hasher};
+use super::directive::{Directive, DirectiveKind, INCLUDE_LEVEL, pragma_text};
+use super::lexer::{Lexeme, Lexer, Token, TokenKind};
 use crate::limits;
+use crate::model::{Digest, Hasher};
 
 /// A line, and a fault there that would spill into the including file.
 pub type Defect = (u32, String);
@@ -132,7 +132,7 @@ impl SourceFile {
             line: hash.line,
             next_line: lexer.line,
             position: self.code.len(),
-            kind: Kind::read(&words),
+            kind: DirectiveKind::read(&words),
         });
         if let ([pragma, pack, ..], [_, first, .., last]) = (&words[..], &tokens[..])
             && pragma.is("pragma")
@@ -158,8 +158,8 @@ impl SourceFile {
                 .last()
                 .is_none_or(|it| it.position <= position)
         {
-            let kind = Kind::pragma(&Lexeme::list(&pragma_text(&literal.lexeme(text))));
-            if !matches!(kind, Kind::Other) {
+            let kind = DirectiveKind::pragma(&Lexeme::list(&pragma_text(&literal.lexeme(text))));
+            if !matches!(kind, DirectiveKind::Other) {
                 self.code.truncate(position);
                 self.directives.push(Directive {
                     span: operator.start as usize..close.end as usize,
@@ -176,11 +176,13 @@ impl SourceFile {
         let mut open = Vec::new();
         for Directive { kind, line, .. } in &self.directives {
             match kind {
-                Kind::If(_) => open.push(*line),
-                Kind::Elif(_) | Kind::Else | Kind::Endif if open.is_empty() => {
+                DirectiveKind::If(_) => open.push(*line),
+                DirectiveKind::Elif(_) | DirectiveKind::Else | DirectiveKind::Endif
+                    if open.is_empty() =>
+                {
                     return Err((*line, "this directive has no #if".to_owned()));
                 }
-                Kind::Endif => drop(open.pop()),
+                DirectiveKind::Endif => drop(open.pop()),
                 _ => {}
             }
         }
@@ -190,15 +192,19 @@ impl SourceFile {
 
     /// The macro of an `#ifndef` that encloses the whole file, apart from a `#pragma once`.
     pub(crate) fn guard(&self) -> Option<&Lexeme> {
-        let is_other = |it: &&Directive| !matches!(it.kind, Kind::Once);
+        let is_other = |it: &&Directive| !matches!(it.kind, DirectiveKind::Once);
         let mut directives = self.directives.iter().filter(is_other);
         let name = directives.next().filter(|it| it.position == 0)?;
         let name = name.kind.tests_undefined()?;
         let mut depth = 0;
         let end = directives.find(|it| {
-            let ends = depth == 0 && matches!(it.kind, Kind::Elif(_) | Kind::Else | Kind::Endif);
-            depth += i32::from(matches!(it.kind, Kind::If(_)));
-            depth -= i32::from(matches!(it.kind, Kind::Endif));
+            let ends = depth == 0
+                && matches!(
+                    it.kind,
+                    DirectiveKind::Elif(_) | DirectiveKind::Else | DirectiveKind::Endif
+                );
+            depth += i32::from(matches!(it.kind, DirectiveKind::If(_)));
+            depth -= i32::from(matches!(it.kind, DirectiveKind::Endif));
             ends
         })?;
         (end.position == self.code.len() && directives.next().is_none()).then_some(name)
@@ -207,7 +213,7 @@ impl SourceFile {
     /// Whether it has a `#pragma once`.
     pub(crate) fn is_read_once(&self) -> bool {
         let mut directives = self.directives.iter();
-        directives.any(|it| matches!(it.kind, Kind::Once))
+        directives.any(|it| matches!(it.kind, DirectiveKind::Once))
     }
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::directive::{Header, Kind};
-use super::lexer::{Kind as TokenKind, Lexeme};
+use super::directive::{DirectiveKind, Header};
+use super::lexer::{Lexeme, TokenKind};
 use super::predefined::Assumptions;
 use super::{Flattened, Flattener, SourceError, SourceFile, paths};
-use crate::recipe::Recipe;
+use crate::model::{Digest, Hasher, Unit};
 
 /// The answer to an include.
-pub enum Found {
+pub enum Lookup {
     /// This file.
     File(Arc<SourceFile>),
     /// There is no such file.
@@ -26,7 +26,7 @@ pub enum Found {
 /// Something that answers includes.
 pub trait Includes {
     /// The file that `header` names in the file `from`.
-    fn find(&self, header: &Header, from: &SourceFile) -> Found;
+    fn find(&self, header: &Header, from: &SourceFile) -> Lookup;
 }
 
 /// Files by name: a disk, or those of a bundle.
@@ -44,7 +44,7 @@ pub struct SearchPath<'a> {
 }
 
 impl Includes for SearchPath<'_> {
-    fn find(&self, header: &Header, from: &SourceFile) -> Found {
+    fn find(&self, header: &Header, from: &SourceFile) -> Lookup {
         let Header {
             name,
             is_angled,
@@ -74,7 +74,7 @@ impl Includes for SearchPath<'_> {
         } else {
             found.next()
         };
-        file.map_or(Found::Missing, Found::File)
+        file.map_or(Lookup::Missing, Lookup::File)
     }
 }
 
@@ -92,6 +92,37 @@ pub struct IncludeGraph {
     pub answers: Answers<String>,
 }
 
+impl IncludeGraph {
+    /// The digest of the program that has these `files` and the signatures `kernels`. The files
+    /// decide its text under any defines, so a key can be found without flattening anything.
+    pub fn digest(&self, files: &[Arc<SourceFile>], kernels: &BTreeMap<String, u64>) -> Digest {
+        let mut hasher = Hasher::new("files");
+        self.roots
+            .iter()
+            .for_each(|it| _ = hasher.field("root", it));
+        for (file, (name, first)) in files.iter().zip(&self.files) {
+            hasher
+                .field("name", name)
+                .field("same as", first)
+                .field("file", file.digest.0);
+        }
+        for ((from, it), found) in &self.answers {
+            let form = [it.is_angled, it.is_next].map(u8::from);
+            hasher
+                .field("in", from)
+                .field("include", &it.name)
+                .field("form", form);
+            hasher.field("found", found.as_deref().unwrap_or_default());
+        }
+        for (name, fingerprint) in kernels {
+            hasher
+                .field("kernel", name)
+                .field("signature", fingerprint.to_le_bytes());
+        }
+        hasher.finish()
+    }
+}
+
 /// Passes on the answers of other [`Includes`], and keeps them.
 pub struct Recorder<'a> {
     includes: &'a dyn Includes,
@@ -99,14 +130,14 @@ pub struct Recorder<'a> {
 }
 
 impl Includes for Recorder<'_> {
-    fn find(&self, header: &Header, from: &SourceFile) -> Found {
+    fn find(&self, header: &Header, from: &SourceFile) -> Lookup {
         let mut answers = self.answers.borrow_mut();
         let answer = answers.entry((from.name.to_string(), header.clone()));
         let answer = answer.or_insert_with(|| match self.includes.find(header, from) {
-            Found::File(file) => Some(file),
+            Lookup::File(file) => Some(file),
             _ => None,
         });
-        answer.clone().map_or(Found::Missing, Found::File)
+        answer.clone().map_or(Lookup::Missing, Lookup::File)
     }
 }
 
@@ -125,7 +156,7 @@ impl<'a> Recorder<'a> {
         while let Some(file) = waiting.pop() {
             if files.insert(file.name.clone(), file.clone()).is_none() {
                 for header in named_headers(&file) {
-                    if let Found::File(found) = self.find(&header, &file) {
+                    if let Lookup::File(found) = self.find(&header, &file) {
                         waiting.push(found);
                     }
                 }
@@ -151,14 +182,18 @@ impl<'a> Recorder<'a> {
 fn named_headers(file: &SourceFile) -> Vec<Header> {
     let (mut headers, mut depth, mut off_at) = (Vec::new(), 0, None);
     for kind in file.directives.iter().map(|it| &it.kind) {
-        if matches!(kind, Kind::Elif(_) | Kind::Else | Kind::Endif) {
+        if matches!(
+            kind,
+            DirectiveKind::Elif(_) | DirectiveKind::Else | DirectiveKind::Endif
+        ) {
             off_at.take_if(|it| *it == depth);
         }
-        depth += i32::from(matches!(kind, Kind::If(_))) - i32::from(matches!(kind, Kind::Endif));
+        depth += i32::from(matches!(kind, DirectiveKind::If(_)))
+            - i32::from(matches!(kind, DirectiveKind::Endif));
         match kind {
             _ if off_at.is_some() => {}
-            Kind::If(_) if kind.is_never() => off_at = Some(depth),
-            Kind::If(operand) | Kind::Elif(operand) => {
+            DirectiveKind::If(_) if kind.is_never() => off_at = Some(depth),
+            DirectiveKind::If(operand) | DirectiveKind::Elif(operand) => {
                 let names_header = |it: &&[Lexeme]| it[2].kind == TokenKind::HeaderName;
                 let read = |it: &[Lexeme]| Header::read(&it[2..], it[0].text.ends_with("next"));
                 headers.extend(operand.windows(3).filter(names_header).filter_map(read));
@@ -178,7 +213,7 @@ pub struct Replay<'a> {
 }
 
 impl Includes for Replay<'_> {
-    fn find(&self, header: &Header, from: &SourceFile) -> Found {
+    fn find(&self, header: &Header, from: &SourceFile) -> Lookup {
         match self
             .graph
             .answers
@@ -188,9 +223,9 @@ impl Includes for Replay<'_> {
                 .files
                 .get(&**name)
                 .cloned()
-                .map_or(Found::Unknown, Found::File),
-            Some(None) => Found::Missing,
-            None => Found::Unknown,
+                .map_or(Lookup::Unknown, Lookup::File),
+            Some(None) => Lookup::Missing,
+            None => Lookup::Unknown,
         }
     }
 }
@@ -204,12 +239,12 @@ impl Replay<'_> {
             .collect()
     }
 
-    /// The program under the defines of `recipe`.
-    pub fn flatten(&self, recipe: &Recipe) -> Result<Flattened, SourceError> {
+    /// The program under the defines of `unit`.
+    pub fn flatten(&self, unit: &Unit) -> Result<Flattened, SourceError> {
         let flattener = Flattener {
             includes: self,
-            defines: &recipe.defines,
-            assumptions: &Assumptions::of(recipe),
+            defines: &unit.defines,
+            assumptions: &Assumptions::of(unit),
             driver_may_read: false,
         };
         flattener.flatten(&self.roots())

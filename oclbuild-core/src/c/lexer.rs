@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 /// What a token is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// An identifier or a keyword.
     Word,
     /// A preprocessing number, such as `1` or `0x1.8p+0f`.
@@ -29,7 +29,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
     /// What it is.
-    pub kind: Kind,
+    pub kind: TokenKind,
     /// The character of a punctuator that has only one, and otherwise 0.
     pub symbol: u8,
     /// Whether a blank, a comment or the start of a line comes before it.
@@ -79,7 +79,7 @@ impl Token {
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "Token describes them")]
 pub struct Lexeme {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub symbol: u8,
     pub hash: u16,
     pub is_spaced: bool,
@@ -91,7 +91,7 @@ pub struct Lexeme {
 impl Lexeme {
     /// The tokens of `text`, without comments and line ends.
     pub fn list(text: &str) -> Vec<Self> {
-        let is_code = |it: &Token| !matches!(it.kind, Kind::Comment | Kind::Newline);
+        let is_code = |it: &Token| !matches!(it.kind, TokenKind::Comment | TokenKind::Newline);
         let tokens = Lexer::new(text.as_bytes()).filter(is_code);
         tokens.map(|it| it.lexeme(text.as_bytes())).collect()
     }
@@ -116,7 +116,7 @@ impl Lexeme {
 
 /// Whether `text` is one identifier.
 pub fn is_identifier(text: &str) -> bool {
-    matches!(&Lexeme::list(text)[..], [only] if only.kind == Kind::Word && only.is(text))
+    matches!(&Lexeme::list(text)[..], [only] if only.kind == TokenKind::Word && only.is(text))
 }
 
 /// Reads the tokens of a text whose lines end in line feeds.
@@ -285,38 +285,38 @@ impl Iterator for Lexer<'_> {
         let first = self.read();
         let kind = match first {
             0 => return None,
-            b'\n' => Kind::Newline,
+            b'\n' => TokenKind::Newline,
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | 0x80.. => {
                 hash = self.word(first, false);
-                Kind::Word
+                TokenKind::Word
             }
             b'0'..=b'9' | b'.' if first != b'.' || self.peek().is_ascii_digit() => {
                 self.word(first, true);
-                Kind::Number
+                TokenKind::Number
             }
             b'/' if self.eat(b'/') => {
                 self.until(b'\n', false);
-                Kind::Comment
+                TokenKind::Comment
             }
             b'/' if self.eat(b'*') => {
                 self.block_comment(line);
-                Kind::Comment
+                TokenKind::Comment
             }
             b'"' | b'<' if self.expects_header_name => {
                 self.until(if first == b'<' { b'>' } else { first }, false);
-                Kind::HeaderName
+                TokenKind::HeaderName
             }
             b'"' | b'\'' => {
                 self.until(first, true);
-                Kind::Literal
+                TokenKind::Literal
             }
             _ => {
                 symbol = self.punctuator(first);
-                Kind::Punctuator
+                TokenKind::Punctuator
             }
         };
-        self.is_spaced = matches!(kind, Kind::Comment | Kind::Newline);
-        self.expects_header_name &= matches!(kind, Kind::Comment);
+        self.is_spaced = matches!(kind, TokenKind::Comment | TokenKind::Newline);
+        self.expects_header_name &= matches!(kind, TokenKind::Comment);
         Some(Token {
             kind,
             symbol,

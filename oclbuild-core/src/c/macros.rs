@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::lexer::{Kind, Lexeme};
+use super::lexer::{Lexeme, TokenKind};
 use super::logic::{Case, Condition, Logic};
 
 /// One `#define`.
@@ -40,14 +40,14 @@ impl Macro {
             let close = body.iter().position(|it| it.symbol == b')')?;
             let list = body[1..close].split(|it| it.symbol == b',');
             let spell = |it: &Lexeme| match it.kind {
-                Kind::Word => it.text.clone(),
+                TokenKind::Word => it.text.clone(),
                 _ => "__VA_ARGS__".into(),
             };
             parameters = Some(list.filter_map(<[_]>::first).map(spell).collect());
             is_variadic = body[close - 1].is("...");
             body = &body[close + 1..];
         }
-        (name.kind == Kind::Word).then(|| Self {
+        (name.kind == TokenKind::Word).then(|| Self {
             name: name.clone(),
             parameters,
             is_variadic,
@@ -62,7 +62,7 @@ impl Macro {
         let parameters = self
             .parameters
             .as_ref()
-            .filter(|_| word.kind == Kind::Word)?;
+            .filter(|_| word.kind == TokenKind::Word)?;
         parameters.iter().position(|it| *it == word.text)
     }
 

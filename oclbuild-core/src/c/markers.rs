@@ -110,12 +110,11 @@ impl SourceMap {
             .collect()
     }
 
-    /// Rewrites the locations in a log from a driver that ignores markers, as NVIDIA's and
-    /// Oclgrind do: they count the lines of the whole text, under a name of their own.
-    pub fn restore(&self, log: &str) -> String {
+    /// Rewrites the locations in a log from a driver that ignores markers, and counts the lines
+    /// of the whole text under the name `own_name`.
+    pub fn restore(&self, log: &str, own_name: &str) -> String {
         let restored = |line: &str| {
-            let own_names = ["<kernel>:", "input.cl:"];
-            let rest = own_names.iter().find_map(|name| line.strip_prefix(name))?;
+            let rest = line.strip_prefix(own_name)?.strip_prefix(':')?;
             let (number, rest) = rest.split_once(':')?;
             Some(format!("{}:{rest}", self.original(number.parse().ok()?)?))
         };

@@ -39,6 +39,7 @@
 //! 5. The build reads `fill` once for each `cell`. The two readings differ, so `fill` gets no
 //!    launcher. Had they agreed, it would get one, and the device's compiler would confirm it.
 
+mod define;
 pub mod directive;
 pub mod evaluate;
 mod expand;
@@ -59,7 +60,8 @@ use std::fmt;
 pub use self::file::{SourceFile, stays_on_its_line};
 pub(crate) use self::flatten::Output;
 pub use self::flatten::{Flattened, Flattener, Piece, join};
-pub use self::includes::{Files, Found, IncludeGraph, Includes, Recorder, Replay, SearchPath};
+pub use self::includes::{Files, IncludeGraph, Includes, Lookup, Recorder, Replay, SearchPath};
+pub use self::macros::{Macro, Macros};
 pub use self::outline::{Declaration, Placed, outline, takes_arguments};
 
 /// A line of a source file.

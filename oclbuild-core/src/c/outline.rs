@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use super::directive::pragma_text;
 use super::expand::{Expander, Input, Overflow};
-use super::lexer::{Kind, Lexeme};
+use super::lexer::{Lexeme, TokenKind};
 use super::logic::{Case, Condition};
 use super::reach::{self, Reach, declares, is_kernel_keyword};
 use super::{Flattened, Location, SourceError};
@@ -181,7 +181,7 @@ impl Reader<'_> {
             }
             let token = &file.code[at];
             let needs_look = match token.kind {
-                Kind::Word => {
+                TokenKind::Word => {
                     let word = token.bytes(&file.text);
                     let reach = self
                         .program
@@ -195,7 +195,7 @@ impl Reader<'_> {
                     }
                 }
                 // The string may be that of an `extern "C"` block.
-                Kind::Pragma | Kind::Literal => place.depth == 0,
+                TokenKind::Pragma | TokenKind::Literal => place.depth == 0,
                 _ => false,
             };
             if needs_look {
@@ -285,14 +285,14 @@ impl Reader<'_> {
             if lexeme.is("_Pragma") && expander.is_at_parenthesis() {
                 let call = [expander.next()?, expander.next()?, expander.next()?];
                 lexeme.text = call[1].as_ref().map(pragma_text).unwrap_or_default().into();
-                lexeme.kind = Kind::Pragma;
+                lexeme.kind = TokenKind::Pragma;
             }
             let (file, line) = expander.input.last;
             match lexeme.symbol {
                 b'{' if depth > 0 => depth += 1,
                 b'}' if depth > 0 => depth -= 1,
                 _ if depth > 0
-                    || lexeme.kind == Kind::Pragma && !lexeme.text.starts_with("pack") => {}
+                    || lexeme.kind == TokenKind::Pragma && !lexeme.text.starts_with("pack") => {}
                 _ => {
                     if let Some(opens_body) = item.add(Placed { lexeme, file, line }) {
                         depth = usize::from(opens_body);
@@ -362,7 +362,7 @@ impl Item {
             b')' | b']' | b'}' => self.brackets = self.brackets.saturating_sub(1),
             _ => {}
         }
-        let is_pragma = lexeme.kind == Kind::Pragma;
+        let is_pragma = lexeme.kind == TokenKind::Pragma;
         self.is_wanted |= is_pragma;
         self.tokens.push(token);
         (is_pragma && self.tokens.len() == 1).then_some(false)

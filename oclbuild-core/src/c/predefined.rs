@@ -4,8 +4,8 @@
 //! expect, and the device's compiler confirms each signature that we propose.
 
 use super::logic::{Condition, Logic};
-use crate::identity::Version;
-use crate::recipe::{Recipe, Standard};
+use crate::model::Version;
+use crate::model::{Standard, Unit};
 
 /// A macro's value on devices of four versions of OpenCL.
 pub(super) type Samples = [i128; 4];
@@ -39,16 +39,16 @@ pub(crate) fn varies(name: &str) -> bool {
 }
 
 impl Assumptions {
-    /// The assumptions for a program that is built as `recipe` says.
-    pub fn of(recipe: &Recipe) -> Self {
-        let is_relaxed = (recipe.options.split(' ')).any(|it| it == "-cl-fast-relaxed-math");
+    /// The assumptions for a program that is built as `unit` says.
+    pub fn of(unit: &Unit) -> Self {
+        let is_relaxed = (unit.options.split(' ')).any(|it| it == "-cl-fast-relaxed-math");
         let relaxed = is_relaxed.then(|| "__FAST_RELAXED_MATH__".to_owned());
         Self {
-            language: match recipe.standard {
+            language: match unit.standard {
                 Standard::Fixed(version) => Some(version),
                 _ => None,
             },
-            defined: recipe.requires.iter().cloned().chain(relaxed).collect(),
+            defined: unit.requires.iter().cloned().chain(relaxed).collect(),
         }
     }
 

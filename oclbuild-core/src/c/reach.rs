@@ -1,7 +1,7 @@
 //! What expanding a macro could do, judged from its definitions alone. Function bodies are nearly
 //! all of a program, and this is what lets us pass over them without expanding anything.
 
-use super::lexer::{Kind, Lexeme};
+use super::lexer::{Lexeme, TokenKind};
 use super::macros::{Change, Macro, Macros};
 use crate::limits;
 
@@ -57,7 +57,7 @@ impl Macro {
                 summary.pastes |= word.is("##");
                 summary.declares |=
                     matches!(word.symbol, b';' | b'{') || declares(word.text.as_bytes());
-                follows_word = word.kind == Kind::Word;
+                follows_word = word.kind == TokenKind::Word;
                 match self.parameter(word) {
                     Some(index) => uses[index] += 1.0,
                     None => words.extend(follows_word.then_some(word)),

@@ -1,37 +1,37 @@
 //! Keeps the cache under its limit without listing it on every write, and without a lock.
 //!
-//! Each writer appends its entry's size to the ledger. A sweep empties the ledger, lists and
+//! Each writer appends its entry's size to the size log. A sweep empties the size log, lists and
 //! evicts, and appends the size that it left with the top bit set. Races can count an entry twice,
-//! which only brings the next sweep forward. A ledger with no such total, as a killed sweep
+//! which only brings the next sweep forward. A size log with no such total, as a killed sweep
 //! leaves it, calls for a sweep as well.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 
-use super::{Cache, Class, files};
+use super::{Cache, FileType, files};
 
-const LEDGER: &str = "ledger";
+const SIZE_LOG: &str = "ledger";
 const RECORD: u64 = 8;
 const IS_TOTAL: u64 = 1 << 63;
-/// Reading the ledger must stay cheap, so this many records call for a sweep too.
+/// Reading the size log must stay cheap, so this many records call for a sweep too.
 const MAX_RECORDS: u64 = 8192;
 
 impl Cache {
-    fn ledger(&self) -> io::Result<File> {
-        let path = self.store.join(LEDGER);
+    fn size_log(&self) -> io::Result<File> {
+        let path = self.store.join(SIZE_LOG);
         files::create(&path, File::options().read(true).append(true).create(true))
     }
 
-    /// A ledger that cannot be written cannot be read either, and every write then sweeps.
+    /// A size log that cannot be written cannot be read either, and every write then sweeps.
     pub(super) fn record(&self, size: u64) {
         let record = (size + RECORD).to_le_bytes();
-        let _ = self.ledger().and_then(|mut it| it.write_all(&record));
+        let _ = self.size_log().and_then(|mut it| it.write_all(&record));
     }
 
     fn estimate(&self) -> Option<u64> {
         let mut bytes = Vec::new();
-        let mut ledger = self.ledger().ok()?.take(MAX_RECORDS * RECORD);
-        ledger.read_to_end(&mut bytes).ok()?;
+        let mut size_log = self.size_log().ok()?.take(MAX_RECORDS * RECORD);
+        size_log.read_to_end(&mut bytes).ok()?;
         let (records, []) = bytes.as_chunks() else {
             return None;
         };
@@ -43,7 +43,7 @@ impl Cache {
             }
         }
         total
-            .filter(|_| ledger.limit() > 0)
+            .filter(|_| size_log.limit() > 0)
             .map(|it| it.saturating_add(written))
     }
 
@@ -65,29 +65,29 @@ impl Cache {
     /// Deletes what dead processes left, then the least recently used files until at most `keep`
     /// bytes remain. Returns the number of files and of bytes deleted.
     pub fn sweep(&self, keep: u64) -> (usize, u64) {
-        files::clear_away(&self.store.join(LEDGER));
+        files::clear_away(&self.store.join(SIZE_LOG));
         let mut found = self.files();
-        found.sort_by_key(|file| (file.class != Class::Temporary, file.used));
+        found.sort_by_key(|file| (file.file_type != FileType::Temporary, file.used));
         let before: u64 = found.iter().map(|file| file.size).sum();
         let (mut count, mut size) = (0, before);
         let mut in_progress = Vec::new();
         for file in &found {
-            let path = self.path(file.class, &file.key);
-            let is_gone = match file.class {
+            let path = self.path(file.file_type, &file.key);
+            let is_gone = match file.file_type {
                 // Whoever next loads a binary reads these before deleting them.
-                Class::Loading => false,
-                Class::Temporary => files::take_abandoned(&path).is_some(),
+                FileType::Loading => false,
+                FileType::Temporary => files::take_abandoned(&path).is_some(),
                 _ => size > keep && (fs::remove_file(&path).is_ok() || !path.exists()),
             };
             if is_gone {
                 (count, size) = (count + 1, size - file.size);
-            } else if file.class == Class::Temporary {
+            } else if file.file_type == FileType::Temporary {
                 in_progress.push(file);
             }
         }
         // A stopped writer's file goes last. It loses its entry and nothing else.
         for file in in_progress {
-            if size > self.limit && self.remove(file.class, &file.key) {
+            if size > self.limit && self.remove(file.file_type, &file.key) {
                 (count, size) = (count + 1, size - file.size);
             }
         }

@@ -7,14 +7,14 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::Cache;
-use crate::key::Digest;
+use crate::model::Digest;
 
 pub(super) const NOTES: &str = "notes";
 
 /// A kind of file in the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
-    /// A [`crate::binary::Stored`].
+pub enum FileType {
+    /// A [`crate::model::Binary`].
     Binary,
     /// An entry that is being written.
     Temporary,
@@ -26,34 +26,34 @@ pub enum Class {
     Loading,
 }
 
-const ENDINGS: [(Class, &str); 5] = [
-    (Class::Binary, "bin"),
-    (Class::Temporary, "tmp"),
-    (Class::Refused, "refused"),
-    (Class::Crashed, "crashed"),
-    (Class::Loading, "loading"),
+const ENDINGS: [(FileType, &str); 5] = [
+    (FileType::Binary, "bin"),
+    (FileType::Temporary, "tmp"),
+    (FileType::Refused, "refused"),
+    (FileType::Crashed, "crashed"),
+    (FileType::Loading, "loading"),
 ];
 
-impl Class {
+impl FileType {
     pub(super) fn file_name(self, key: &Digest) -> String {
         format!("{key}.{}", ENDINGS[self as usize].1)
     }
 
     fn parse(file_name: &str) -> Option<(Self, Digest)> {
         let (key, ending) = file_name.split_once('.')?;
-        let (class, _) = ENDINGS.iter().find(|(_, known)| *known == ending)?;
-        Some((*class, Digest::from_hex(key)?))
+        let (file_type, _) = ENDINGS.iter().find(|(_, known)| *known == ending)?;
+        Some((*file_type, Digest::from_hex(key)?))
     }
 }
 
 /// One of our files.
 #[derive(Clone, Debug)]
-pub struct Found {
-    /// Its kind.
-    pub class: Class,
+pub struct CacheFile {
+    /// What it holds.
+    pub file_type: FileType,
     /// The key in its name.
     pub key: Digest,
-    /// Its length.
+    /// Its length in bytes.
     pub size: u64,
     /// When it was last used.
     pub used: SystemTime,
@@ -61,17 +61,17 @@ pub struct Found {
 
 impl Cache {
     /// Our files in the folder `name` of the store.
-    pub(super) fn files_in(&self, name: &str) -> Vec<Found> {
+    pub(super) fn files_in(&self, name: &str) -> Vec<CacheFile> {
         let folder = self.store.join(name);
         let found = fs::read_dir(&folder)
             .into_iter()
             .flatten()
             .flatten()
             .filter_map(|entry| {
-                let (class, key) = Class::parse(entry.file_name().to_str()?)?;
+                let (file_type, key) = FileType::parse(entry.file_name().to_str()?)?;
                 let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-                (self.path(class, &key).parent() == Some(&folder)).then_some(Found {
-                    class,
+                (self.path(file_type, &key).parent() == Some(&folder)).then_some(CacheFile {
+                    file_type,
                     key,
                     size: metadata.len(),
                     used: metadata.modified().ok()?,
@@ -80,8 +80,8 @@ impl Cache {
         found.collect()
     }
 
-    /// All our files, apart from the ledger.
-    pub fn files(&self) -> Vec<Found> {
+    /// All our files, apart from the size log.
+    pub fn files(&self) -> Vec<CacheFile> {
         let entries = fs::read_dir(&self.store).into_iter().flatten().flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
         let names = folders.filter_map(|entry| entry.file_name().into_string().ok());

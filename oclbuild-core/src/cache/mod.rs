@@ -4,30 +4,30 @@
 //! ROOT/oclbuild-store/
 //!     3f/3f…9a.bin      a binary, by key
 //!     3f/3f…9a.tmp      one that is being written
-//!     notes/            binaries that were refused or that killed a process
-//!     ledger            the running total of sizes
+//!     notes/            the quarantine: binaries that were refused or that killed a process
+//!     ledger            the size log, which spares a write from listing the cache
 //! ```
 //!
 //! Nothing here waits for another process. Locks are only ever tried, to learn whether a file's
 //! owner is still alive. Only files with names of these shapes are ever deleted.
 
-pub mod entry;
 mod evict;
 mod files;
-mod notes;
 mod place;
+mod quarantine;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub use self::files::{Class, Found};
-pub use self::notes::{Notes, Verdict};
-pub use self::place::{Place, Settings, Unusable, parse_size};
-use crate::binary::Stored;
-use crate::codec::FormatError;
-use crate::key::Digest;
+pub use self::files::{CacheFile, FileType};
+pub use self::place::{CacheSettings, Place, Unusable, parse_size};
+pub use self::quarantine::{Offence, Quarantine};
+use crate::format::codec::FormatError;
+use crate::format::entry;
+use crate::model::Binary;
+use crate::model::Digest;
 
 /// Why the cache gave nothing for a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,10 +47,10 @@ pub struct Cache {
 
 impl Cache {
     /// Opens the cache, creating its folder if need be.
-    pub fn open(settings: &Settings) -> Result<Self, Unusable> {
+    pub fn open(settings: &CacheSettings) -> Result<Self, Unusable> {
         Ok(Self {
             store: settings.private_store()?,
-            limit: settings.size_limit(),
+            limit: settings.size.unwrap_or(place::DEFAULT_SIZE),
         })
     }
 
@@ -65,18 +65,20 @@ impl Cache {
     }
 
     /// Where the entry for `key` is or would be.
-    pub fn path(&self, class: Class, key: &Digest) -> PathBuf {
-        let name = class.file_name(key);
-        match class {
-            Class::Binary | Class::Temporary => self.store.join(&name[..2]),
-            Class::Refused | Class::Crashed | Class::Loading => self.store.join(files::NOTES),
+    pub fn path(&self, file_type: FileType, key: &Digest) -> PathBuf {
+        let name = file_type.file_name(key);
+        match file_type {
+            FileType::Binary | FileType::Temporary => self.store.join(&name[..2]),
+            FileType::Refused | FileType::Crashed | FileType::Loading => {
+                self.store.join(files::NOTES)
+            }
         }
         .join(name)
     }
 
     /// Reads and verifies an entry, and returns its open file and all its bytes.
-    fn read(&self, class: Class, key: &Digest) -> Result<(File, Vec<u8>), Absent> {
-        let path = self.path(class, key);
+    fn read(&self, file_type: FileType, key: &Digest) -> Result<(File, Vec<u8>), Absent> {
+        let path = self.path(file_type, key);
         let not_a_file = FormatError::Damaged("it is not a readable file");
         let read = files::open(&path, File::options().read(true)).and_then(|file| {
             let size = file.metadata()?.len();
@@ -104,13 +106,13 @@ impl Cache {
     }
 
     /// A verified entry as it is on disk, for copying. This does not count as a use.
-    pub fn export(&self, class: Class, key: &Digest) -> Result<Vec<u8>, Absent> {
-        self.read(class, key).map(|(_, bytes)| bytes)
+    pub fn export(&self, file_type: FileType, key: &Digest) -> Result<Vec<u8>, Absent> {
+        self.read(file_type, key).map(|(_, bytes)| bytes)
     }
 
     /// The verified payload of an entry.
-    pub fn get(&self, class: Class, key: &Digest) -> Result<Vec<u8>, Absent> {
-        let (file, mut bytes) = self.read(class, key)?;
+    pub fn get(&self, file_type: FileType, key: &Digest) -> Result<Vec<u8>, Absent> {
+        let (file, mut bytes) = self.read(file_type, key)?;
         // The time of modification orders eviction; that of access is often not kept.
         let _ = file.set_modified(SystemTime::now());
         bytes.drain(..entry::HEADER);
@@ -118,13 +120,13 @@ impl Cache {
     }
 
     /// The binary with this key.
-    pub fn binary(&self, key: &Digest) -> Result<Stored, Absent> {
-        Stored::from_bytes(&self.get(Class::Binary, key)?).map_err(Absent::Damaged)
+    pub fn binary(&self, key: &Digest) -> Result<Binary, Absent> {
+        entry::decode(&self.get(FileType::Binary, key)?).map_err(Absent::Damaged)
     }
 
     /// Stores an entry. A failure is logged, and the result says whether there was none.
-    pub fn put(&self, class: Class, key: &Digest, payload: &[u8]) -> bool {
-        let result = self.try_put(class, key, payload);
+    pub fn put(&self, file_type: FileType, key: &Digest, payload: &[u8]) -> bool {
+        let result = self.try_put(file_type, key, payload);
         if let Err(error) = &result {
             log::warn!(
                 "cannot write to the cache {}: {error}",
@@ -135,13 +137,14 @@ impl Cache {
     }
 
     /// Stores an entry, whole or not at all.
-    pub fn try_put(&self, class: Class, key: &Digest, payload: &[u8]) -> io::Result<()> {
+    pub fn try_put(&self, file_type: FileType, key: &Digest, payload: &[u8]) -> io::Result<()> {
         let size = (entry::HEADER + payload.len()) as u64;
         if size > self.keep_size().min(entry::MAX_SIZE) {
             return Err(io::Error::other("the entry is larger than the cache"));
         }
-        let path = self.path(class, key);
-        let temporary = path.with_file_name(Class::Temporary.file_name(&files::unique_near(key)));
+        let path = self.path(file_type, key);
+        let temporary =
+            path.with_file_name(FileType::Temporary.file_name(&files::unique_near(key)));
         let mut file = files::create_locked(&temporary)?;
         // No sync: the checksum catches what a power cut leaves behind.
         let written = (file.write_all(&entry::header(key, payload)))
@@ -157,7 +160,7 @@ impl Cache {
     }
 
     /// Deletes one of our files, if it is there.
-    pub fn remove(&self, class: Class, key: &Digest) -> bool {
-        fs::remove_file(self.path(class, key)).is_ok()
+    pub fn remove(&self, file_type: FileType, key: &Digest) -> bool {
+        fs::remove_file(self.path(file_type, key)).is_ok()
     }
 }

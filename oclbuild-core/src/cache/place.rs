@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files;
-use crate::variable;
+use crate::Environment;
 
 const STORE: &str = "oclbuild-store";
-const DEFAULT_SIZE: u64 = 2 << 30;
+pub(super) const DEFAULT_SIZE: u64 = 2 << 30;
 
 /// A choice of cache folder.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -18,9 +18,9 @@ pub enum Place {
     Folder(PathBuf),
 }
 
-/// Choices made in code. The environment decides what is left open.
+/// Where the cache is and how large it may grow.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Settings {
+pub struct CacheSettings {
     /// In place of `OCLBUILD_CACHE_DIR`.
     pub place: Option<Place>,
     /// In place of `OCLBUILD_CACHE_SIZE`.
@@ -63,8 +63,8 @@ pub fn parse_size(text: &str) -> Option<u64> {
     Some((number * 1024_f64.powi(power as i32)) as u64)
 }
 
-fn default_folder() -> Option<PathBuf> {
-    let absolute = |name| variable(name).filter(|path| path.is_absolute());
+fn default_folder(environment: &Environment) -> Option<PathBuf> {
+    let absolute = |name| environment.path(name).filter(|path| path.is_absolute());
     let base = if cfg!(windows) {
         absolute("LOCALAPPDATA")
     } else if cfg!(target_os = "macos") {
@@ -75,28 +75,33 @@ fn default_folder() -> Option<PathBuf> {
     base.map(|base| base.join("oclbuild"))
 }
 
-impl Settings {
-    pub(super) fn size_limit(&self) -> u64 {
-        let from_variable = || {
-            let text = variable("OCLBUILD_CACHE_SIZE")?;
+impl CacheSettings {
+    /// These settings, with what they leave open taken from `environment`.
+    pub fn or_from(&self, environment: &Environment) -> Self {
+        let size = || {
+            let text = environment.get("OCLBUILD_CACHE_SIZE")?;
             let size = text.to_str().and_then(parse_size);
             if size.is_none() {
                 log::warn!("ignoring OCLBUILD_CACHE_SIZE={text:?}: expected a size such as 2G");
             }
             size
         };
-        self.size.or_else(from_variable).unwrap_or(DEFAULT_SIZE)
+        let place = || match environment.path("OCLBUILD_CACHE_DIR") {
+            Some(word) if word.as_os_str().eq_ignore_ascii_case("off") => Some(Place::Off),
+            folder => folder
+                .or_else(|| default_folder(environment))
+                .map(Place::Folder),
+        };
+        Self {
+            place: self.place.clone().or_else(place),
+            size: self.size.or_else(size),
+        }
     }
 
     /// The folder for our files, which exists and is ours alone.
     pub(super) fn private_store(&self) -> Result<PathBuf, Unusable> {
-        let root = match (&self.place, variable("OCLBUILD_CACHE_DIR")) {
-            (Some(Place::Off), _) => return Err(Unusable::Off),
-            (Some(Place::Folder(folder)), _) => folder.clone(),
-            (None, Some(word)) if word.as_os_str().eq_ignore_ascii_case("off") => {
-                return Err(Unusable::Off);
-            }
-            (None, folder) => folder.or_else(default_folder).ok_or(Unusable::NoHome)?,
+        let Place::Folder(root) = self.place.clone().ok_or(Unusable::NoHome)? else {
+            return Err(Unusable::Off);
         };
         // The application may change its working folder later.
         let root = std::path::absolute(&root).unwrap_or(root);

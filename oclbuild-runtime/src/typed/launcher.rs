@@ -14,7 +14,7 @@ use opencl3::memory::{ClMem, Sampler};
 use super::grid::Range;
 use super::{Geometry, Local};
 use crate::{Error, Library, Program, Result};
-use oclbuild_core::driver::CallError;
+use oclbuild_core::compile::opencl::CallError;
 
 /// What a launcher is created from: a [`Library`], or a [`Program`] that has the kernel with the
 /// same signature, such as another variant of its file.

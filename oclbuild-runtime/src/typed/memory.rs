@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use oclbuild_core::driver::CallError;
+use oclbuild_core::compile::opencl::CallError;
 use opencl3::memory::{Buffer, ClMem, retain_mem_object};
 
 use crate::Result;

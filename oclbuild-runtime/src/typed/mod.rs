@@ -24,7 +24,7 @@ mod layout;
 mod memory;
 mod vector;
 
-pub use grid::{Geometry, Grid};
+pub use grid::{Geometry, Grid, Range};
 pub use half::Half;
 pub use launcher::KernelSource;
 pub use layout::{Padding, Unaligned};

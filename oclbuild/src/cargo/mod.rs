@@ -2,40 +2,52 @@
 //!
 //! Directives have one colon. Cargo refuses two from a crate whose `rust-version` is below 1.77.
 
+mod embed;
 mod output;
 mod watch;
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
-use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use oclbuild_core::bundle::Bundle;
+use oclbuild_core::Environment;
 use oclbuild_core::cache::{Cache, Unusable};
-use oclbuild_core::codec;
-use oclbuild_core::selector::{self, Selector};
-use oclbuild_core::vendor::Vendor;
+use oclbuild_core::compile::Emit;
+use oclbuild_core::compile::vendor::Vendor;
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::codec;
+use oclbuild_core::model::Selector;
+use oclbuild_core::resolve::Shipped;
+use oclbuild_workers::{LOADER_VARIABLES, Workers};
 
+use self::embed::Policy;
 use self::output::Output;
 use self::watch::Watch;
-use crate::embed::{Embedder, Policy};
-use crate::farm::{self, Farm};
+use crate::analyze::analyze;
+use crate::config::{self, Build, Precompile, Project};
 use crate::jobs::Jobs;
-use crate::pack::Pack;
-use crate::plan::Project;
-use crate::{Build, Precompile, config};
+use crate::packs;
+use crate::precompile::Precompiler;
 
-/// A variable that Cargo sets for every build script, and itself reruns the script for.
-fn from_cargo(name: &str) -> Result<std::ffi::OsString> {
-    env::var_os(name).with_context(|| format!("{name} is not set; call oclbuild from build.rs"))
+impl Build {
+    /// Runs the build step. Call it from `build.rs`.
+    pub fn compile(&self) -> Result<()> {
+        crate::enable_workers();
+        run(self, &Environment::read())
+    }
 }
 
-pub(crate) fn run(build: &Build) -> Result<()> {
-    let root = PathBuf::from(from_cargo("CARGO_MANIFEST_DIR")?);
-    let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
+fn run(build: &Build, environment: &Environment) -> Result<()> {
+    // Cargo sets these for every build script, and itself reruns the script when they change.
+    let from_cargo = |name| {
+        environment
+            .path(name)
+            .with_context(|| format!("{name} is not set; call oclbuild from build.rs"))
+    };
+    let (root, out_dir) = (from_cargo("CARGO_MANIFEST_DIR")?, from_cargo("OUT_DIR")?);
     let output = Output::new(&out_dir, claim_name(build.0.name.as_deref())?)?;
     let mut bare = Project::new(
         &root,
@@ -44,76 +56,116 @@ pub(crate) fn run(build: &Build) -> Result<()> {
     );
     bare.out_dir = Some(out_dir.clone());
     let project = bare.configured()?;
-    let settings = &project.settings;
-
-    let mut watch = Watch::new(&root, &out_dir);
+    let mut watch = Watch::new(&root, &out_dir, environment);
     watch.paths(project.config_file());
-    let policy = policy(&project, &mut watch)?;
-    let mode = policy.mode;
-    let jobs = Jobs::from_cargo(env::var("NUM_JOBS").ok().and_then(|it| it.parse().ok()));
-    let cache = match (mode != Precompile::Locked).then(|| Cache::open(&settings.cache)) {
-        Some(Err(why @ Unusable::NotPrivate(_))) => {
-            warn(&format!("not using the kernel cache: {why}"));
-            None
-        }
-        opened => opened.and_then(Result::ok),
-    };
+    let policy @ Policy { mode, .. } = policy(&project, &mut watch)?;
+    let jobs = Jobs::from_cargo(environment.text("NUM_JOBS").parse().ok());
 
-    let mut machine = None;
-    if mode == Precompile::Require || mode == Precompile::Auto && !is_cross_build() {
-        let (selector, timeout) = driver_choices(&mut watch)?;
-        let timeout = timeout.or(settings.timeout);
-        let farm = Farm::new(jobs.clone(), cache.clone(), timeout, Some(&out_dir))?;
-        machine = Some((farm, selector));
-    }
+    let wants_devices =
+        mode == Precompile::Require || mode == Precompile::Auto && !is_cross_build(environment);
+    let machine = wants_devices
+        .then(|| start_workers(&project, &jobs, &mut watch))
+        .transpose()?;
     // A GPU's driver takes as long to start as the sources take to read.
-    let mut selection = None;
-    let mut plan = thread::scope(|scope| {
-        if let Some((farm, selector)) = &machine {
-            scope.spawn(|| selection = Some((&*farm, farm.select(selector))));
+    let (mut devices, mut problems) = Default::default();
+    let mut analysis = thread::scope(|scope| {
+        if let Some((workers, selector)) = &machine {
+            scope.spawn(|| (devices, problems) = workers.select(selector));
         }
-        project.survey(&jobs)
+        analyze(&project, &jobs)
     })?;
-    watch.plan(&plan);
-    if let Some((farm, (devices, _))) = &selection {
-        let files = devices.iter().flat_map(|it| &it.driver_files);
-        watch.binary_sources(files.chain(farm.registration_paths()).cloned());
-    }
-    if plan.draft.files.is_empty() && !plan.report.has_errors() {
+    watch.sources(&analysis);
+    let mut report = std::mem::take(&mut analysis.report);
+    if analysis.bundle.files.is_empty() && !report.has_errors() {
         warn("found no .cl file");
     }
-    if mode == Precompile::Never {
-        warn(&plan.report.conclude()?);
-    } else {
-        let sources = plan.draft.to_bytes();
-        let has_programs = !plan.draft.programs.is_empty();
-        let mut embedder = Embedder::new(&mut plan, Bundle::open(&sources)?, policy);
-        watch.binary_sources([Pack::FOLDER.into()]);
-        embedder.add_packs(&root.join(Pack::FOLDER))?;
-        if let Some((farm, selection)) = selection.filter(|_| has_programs) {
-            embedder.add_devices(farm, selection)?;
+
+    let mut packs = Vec::new();
+    if mode != Precompile::Never {
+        watch.binary_sources([packs::FOLDER.into()]);
+        for path in packs::files_in(&root.join(packs::FOLDER)) {
+            match packs::read(&path) {
+                Ok(pack) => packs.push((path, pack)),
+                Err(error) => report.add_message(policy.is_strict(), &error.to_string()),
+            }
         }
-        warn(&embedder.finish()?);
     }
+    if packs.is_empty() && mode == Precompile::Locked && policy.is_author {
+        report.add_message(
+            false,
+            &format!(
+                "there is no pack in {}, so only source is embedded",
+                packs::FOLDER
+            ),
+        );
+    }
+    let bytes = analysis.bundle.to_bytes();
+    let sources = Bundle::open(&bytes)?;
+    let shipped = Shipped::in_packs(packs.iter().map(|it| &it.1), &sources)?;
+
+    let mut compiled = Vec::new();
+    if let Some((workers, _)) = &machine {
+        let files = devices.iter().flat_map(|it| &it.driver_files);
+        watch.binary_sources(files.chain(&workers.registry().paths).cloned());
+        let cache = Cache::open(&project.settings.cache.or_from(environment));
+        if let Err(why @ Unusable::NotPrivate(_)) = &cache {
+            warn(&format!("not using the kernel cache: {why}"));
+        }
+        let (cache, emit) = (cache.as_ref().ok(), Emit::MachineCode);
+        let precompiler = Precompiler {
+            workers,
+            jobs: &jobs,
+            cache,
+            environment,
+            emit,
+        };
+        compiled = precompiler.run(sources, &shipped, &devices, &|_| {})?;
+    }
+    let (mut results, stale) = embed::from_packs(sources, (&packs, &shipped), &compiled, policy)?;
+    results.append(&mut compiled);
+    if !analysis.bundle.programs.is_empty() {
+        problems
+            .iter()
+            .for_each(|it| report.add_message(policy.is_strict(), it));
+        if results.is_empty() && mode == Precompile::Require {
+            report.add_message(
+                true,
+                "precompiling is required, but there is no OpenCL device and no pack",
+            );
+        }
+    }
+    let (bundle, outcomes) = embed::embed(&analysis, &sources, results, policy)?;
+    report.append(outcomes);
+    report.append(stale);
+    warn(&report.conclude()?);
 
     // Cargo calls every profile that inherits from `dev` "debug".
-    let reloads =
-        settings.reload == Some(true) && env::var("PROFILE").is_ok_and(|it| it == "debug");
-    output.write(&plan, reloads.then_some(&bare))?;
+    let reloads = project.settings.reload == Some(true) && environment.text("PROFILE") == "debug";
+    output.write(&bundle, &analysis, reloads.then_some(&bare))?;
     watch.emit(&output.path("watch"));
     Ok(())
 }
 
-/// The devices and the time limit that variables ask for. Also watches the variables of drivers.
-fn driver_choices(watch: &mut Watch) -> Result<(Selector, Option<Duration>)> {
-    let loader = farm::LOADER_VARIABLES.into_iter().map(str::to_owned);
-    watch.variables(loader.chain(Vendor::all_variables()));
-    let selector = Selector::parse(&watch.variable(selector::VARIABLE).unwrap_or_default());
+/// The workers, and the devices that a variable asks for. Also watches the variables of drivers.
+fn start_workers(project: &Project, jobs: &Jobs, watch: &mut Watch) -> Result<(Workers, Selector)> {
+    let environment = watch.environment;
+    let of_drivers = Vendor::all_variables(environment).chain(LOADER_VARIABLES);
+    of_drivers.for_each(|it| _ = watch.variable(it));
+    let selector = Selector::parse(&watch.variable(Selector::VARIABLE).unwrap_or_default());
     let timeout = watch.variable("OCLBUILD_TIMEOUT").map(|text| {
         let limit = config::time_limit(text.parse().unwrap_or(0.0));
         limit.map_err(|cause| anyhow!("OCLBUILD_TIMEOUT is {text:?}, but {cause}"))
     });
-    Ok((selector, timeout.transpose()?))
+    let timeout = timeout.transpose()?.or(project.settings.timeout);
+    Ok((
+        Workers::new(
+            jobs.most(),
+            timeout,
+            project.out_dir.as_deref(),
+            environment,
+        )?,
+        selector,
+    ))
 }
 
 /// The stem of a bundle's files, which no earlier bundle of this build script has.
@@ -167,8 +219,8 @@ fn policy(project: &Project, watch: &mut Watch) -> Result<Policy> {
 }
 
 /// Whether the application cannot run on this machine, so that its devices are of no interest.
-fn is_cross_build() -> bool {
-    let differs = |name, ours| env::var(name).is_ok_and(|theirs| theirs != ours);
+fn is_cross_build(environment: &Environment) -> bool {
+    let differs = |name, ours| environment.get(name).is_some_and(|theirs| theirs != ours);
     differs("CARGO_CFG_TARGET_ARCH", env::consts::ARCH)
         || differs("CARGO_CFG_TARGET_OS", env::consts::OS)
 }
@@ -184,14 +236,14 @@ fn warn(text: &str) {
 }
 
 /// Serves `Library::reload`: writes a bundle of today's sources to standard output.
-pub(crate) fn replan(request: &Path) -> Result<()> {
+pub(crate) fn read_again(request: &Path) -> Result<()> {
     let request =
         fs::read(request).with_context(|| format!("cannot read {}", request.display()))?;
     let project = codec::decode::<Project>(&request)?.0.configured()?;
-    let plan = project.survey(&Jobs::new(None))?;
-    plan.report.conclude()?;
+    let analysis = analyze(&project, &Jobs::new(None))?;
+    analysis.report.conclude()?;
     let mut stdout = std::io::stdout();
     Ok(stdout
-        .write_all(&plan.draft.to_bytes())
+        .write_all(&analysis.bundle.to_bytes())
         .and_then(|()| stdout.flush())?)
 }

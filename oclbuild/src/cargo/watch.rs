@@ -1,13 +1,16 @@
 //! Tells Cargo exactly what the output depends on.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+
+use oclbuild_core::Environment;
 
 use super::warn;
-use crate::plan::{Plan, is_hidden};
+use crate::analyze::{Analysis, is_hidden};
 
-pub(super) struct Watch {
+pub(super) struct Watch<'a> {
+    pub environment: &'a Environment,
     root: PathBuf,
     out_dir: PathBuf,
     variables: BTreeSet<String>,
@@ -15,9 +18,10 @@ pub(super) struct Watch {
     binary_sources: BTreeSet<PathBuf>,
 }
 
-impl Watch {
-    pub fn new(root: &Path, out_dir: &Path) -> Self {
+impl<'a> Watch<'a> {
+    pub fn new(root: &Path, out_dir: &Path, environment: &'a Environment) -> Self {
         Self {
+            environment,
             root: root.to_owned(),
             out_dir: out_dir.to_owned(),
             variables: BTreeSet::new(),
@@ -29,13 +33,7 @@ impl Watch {
     /// Reads a variable, and reruns the build when it changes. Empty counts as unset.
     pub fn variable(&mut self, name: &str) -> Option<String> {
         self.variables.insert(name.to_owned());
-        let value = env::var_os(name)?.to_string_lossy().trim().to_owned();
-        Some(value).filter(|it| !it.is_empty())
-    }
-
-    /// Variables that a driver reads.
-    pub fn variables(&mut self, names: impl Iterator<Item = String>) {
-        self.variables.extend(names);
+        Some(self.environment.text(name)).filter(|it| !it.is_empty())
     }
 
     /// Files or whole folders, which need not exist.
@@ -53,9 +51,9 @@ impl Watch {
     }
 
     /// The kernel folders, and every place where an include was looked for.
-    pub fn plan(&mut self, plan: &Plan) {
-        for folder in &plan.folders {
-            if !plan.disk.holds_output(folder) {
+    pub fn sources(&mut self, analysis: &Analysis) {
+        for folder in &analysis.folders {
+            if !analysis.disk.holds_output(folder) {
                 self.paths([folder.clone()]);
             } else if !folder.starts_with(&self.out_dir) {
                 // Cargo can only watch a folder whole, and this one changes with every build.
@@ -65,11 +63,13 @@ impl Watch {
                     .flatten()
                     .map(|it| it.path());
                 self.paths(
-                    below.filter(|it| it.is_dir() && !is_hidden(it) && !plan.disk.holds_output(it)),
+                    below.filter(|it| {
+                        it.is_dir() && !is_hidden(it) && !analysis.disk.holds_output(it)
+                    }),
                 );
             }
         }
-        self.paths(plan.disk.consulted());
+        self.paths(analysis.disk.consulted());
     }
 
     /// Whether Cargo can watch `folder`, which it does whole, without finding it changed each time.
@@ -128,7 +128,7 @@ impl Watch {
         }
         // Only Cargo sets this. Bazel and Nix run build scripts themselves, and refuse an output
         // with links that lead nowhere.
-        let is_cargo = env::var_os("CARGO_MAKEFLAGS").is_some();
+        let is_cargo = self.environment.get("CARGO_MAKEFLAGS").is_some();
         if is_cargo && link_all(&missing, links).is_ok() {
             self.directive(links);
             return;
@@ -190,12 +190,4 @@ fn link_all(missing: &[&Path], links: &Path) -> std::io::Result<()> {
         .read(true)
         .open(links)?
         .set_modified(std::time::UNIX_EPOCH)
-}
-
-impl Plan {
-    /// Whether the file with the real path `file` is one of the sources.
-    pub fn reads(&self, file: &Path) -> bool {
-        let mut real = self.disk.consulted().into_iter().flat_map(fs::canonicalize);
-        real.any(|it| it == file)
-    }
 }

@@ -5,16 +5,19 @@ mod render;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, anyhow};
-use oclbuild_core::binary::About;
-use oclbuild_core::bundle::Bundle;
 use oclbuild_core::c::markers::SourceMap;
 use oclbuild_core::c::{Location, SourceError};
-use oclbuild_core::identity::Identity;
+use oclbuild_core::compile::CompileError;
+use oclbuild_core::compile::opencl::CallError;
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::model::BinaryInfo;
+use oclbuild_core::model::Identity;
+use oclbuild_core::resolve::Origin;
 
 use self::log::Position;
 pub(crate) use self::render::render_span;
-use crate::farm::{Compiled, Outcome};
+use crate::error::{Result, StageError};
+use crate::precompile::{Compiled, Outcome};
 
 /// An overloaded built-in function has dozens of candidates.
 const MAX_NOTES: usize = 6;
@@ -166,8 +169,8 @@ impl Report {
         let Some(record) = record else {
             return Ok(false);
         };
-        let map = SourceMap::new(&bundle.source(program, &record.recipe)?.text);
-        let defines = record.recipe.defines.text();
+        let map = SourceMap::new(&bundle.source(program, &record.unit)?.text);
+        let defines = record.unit.defines.text();
         let sources = |name: &str| match name {
             "<defines>" => defines.split_once('\n').map(|(_, lines)| lines.into()),
             _ => bundle.file(name).ok()?,
@@ -200,14 +203,14 @@ impl Report {
 
     /// Adds the warnings about a program that built: those in its log, each launcher that its
     /// compiler has contradicted, and each kernel that the driver lacks although it should not.
-    pub(crate) fn add_warnings(
+    fn add_warnings(
         &mut self,
         bundle: &Bundle,
         program: &str,
         device: &Identity,
-        about: &About,
+        info: &BinaryInfo,
     ) -> Result<()> {
-        let is_reported = |name: &str| about.kernels.iter().any(|it| it.name == name);
+        let is_reported = |name: &str| info.kernels.iter().any(|it| it.name == name);
         for declared in bundle.source_record(program)?.declarations {
             let (name, at) = (
                 &declared.name,
@@ -216,7 +219,7 @@ impl Report {
                     line: declared.line,
                 },
             );
-            let text = match about.contradictions.iter().find(|it| it.kernel == *name) {
+            let text = match info.contradictions.iter().find(|it| it.kernel == *name) {
                 _ if !is_reported(name) && declared.is_conditional => continue,
                 _ if !is_reported(name) => format!(
                     "the driver has no kernel `{name}`; is that also the name of a built-in function?"
@@ -229,38 +232,48 @@ impl Report {
             };
             self.add_warning(bundle, program, device, at, text);
         }
-        self.add_log(bundle, program, device, &about.log, false)
+        self.add_log(bundle, program, device, &info.log, false)
             .map(drop)
     }
 
-    /// Adds what there is to say about one program of `bundle` on `device`. `is_fatal` says
+    /// Adds what there is to say about one program of `bundle` on one device. `is_fatal` says
     /// whether a missing binary is an error or a warning.
     pub fn add_outcome(
         &mut self,
         bundle: &Bundle,
         compiled: &Compiled,
-        device: &Identity,
         is_fatal: bool,
     ) -> Result<()> {
-        let program = &compiled.program;
+        let (program, device) = (compiled.program, &compiled.device.identity);
         let (cause, raw_log) = match &compiled.outcome {
-            Outcome::Built(stored) => {
-                return self.add_warnings(bundle, program, device, &stored.about);
-            }
+            // A bundle keeps nothing that could be said about its binaries.
+            Outcome::Built(it, Origin::Embedded) if it.info.kernels.is_empty() => return Ok(()),
+            Outcome::Built(it, _) => return self.add_warnings(bundle, program, device, &it.info),
             Outcome::Skipped(_) => return Ok(()),
-            Outcome::Rejected(log) if self.add_log(bundle, program, device, log, is_fatal)? => {
-                return Ok(());
+            Outcome::Failed(CompileError::Rejected { code, log }) => {
+                if self.add_log(bundle, program, device, log, is_fatal)? {
+                    return Ok(());
+                }
+                let error = CallError {
+                    call: "clBuildProgram",
+                    code: *code,
+                };
+                let log = if log.is_empty() {
+                    error.to_string()
+                } else {
+                    log.clone()
+                };
+                ("the driver rejects it".to_owned(), Some(log))
             }
-            Outcome::Rejected(log) => ("the driver rejects it", Some(log.clone())),
-            Outcome::Failed(cause) => (&**cause, None),
+            Outcome::Failed(cause) => (cause.to_string(), None),
         };
         let roots = bundle.source_record(program)?.includes.roots;
-        let file = roots.first().unwrap_or(program);
+        let file = roots.first().map_or(program, |it| it);
         self.add(Diagnostic {
             is_fatal,
             text: format!("no binary for {file}: {cause}"),
             raw_log,
-            programs: [program.clone()].into(),
+            programs: [program.to_owned()].into(),
             devices: [device.to_string()].into(),
             ..Diagnostic::default()
         });
@@ -286,12 +299,13 @@ impl Report {
     /// The warnings, or the error that holds every diagnostic.
     pub fn conclude(&self) -> Result<String> {
         let text = self.render();
-        match self.failing_programs().len() {
-            _ if !self.has_errors() => Ok(text),
-            0 => Err(anyhow!("cannot embed the OpenCL programs\n\n{text}")),
-            1 => Err(anyhow!("cannot build 1 OpenCL program\n\n{text}")),
-            count => Err(anyhow!("cannot build {count} OpenCL programs\n\n{text}")),
-        }
+        let title = match self.failing_programs().len() {
+            _ if !self.has_errors() => return Ok(text),
+            0 => "cannot embed the OpenCL programs".to_owned(),
+            1 => "cannot build 1 OpenCL program".to_owned(),
+            count => format!("cannot build {count} OpenCL programs"),
+        };
+        Err(StageError::Input(format!("{title}\n\n{text}")))
     }
 
     /// All of it as plain text, with the errors last, where a terminal shows them.

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
-use oclbuild_core::binary::{About, Grade, Stored};
-use oclbuild_core::cache::{Cache, Class, Place, Settings};
-use oclbuild_core::codec;
-use oclbuild_core::key::{Digest, Hasher};
+use oclbuild_core::cache::{Cache, CacheSettings, FileType, Place};
+use oclbuild_core::format::codec;
+use oclbuild_core::model::{Binary, BinaryInfo, Provenance};
+use oclbuild_core::model::{Digest, Hasher};
 use oclbuild_tests::Driver::Oclgrind;
 use oclbuild_tests::{Project, Run, wait_until};
 
@@ -25,26 +25,29 @@ fn key(number: u32) -> Digest {
 
 fn cache_of(project: &Project) -> Cache {
     let place = Some(Place::Folder(project.outside("cache")));
-    Cache::open(&Settings { place, size: None }).unwrap()
+    Cache::open(&CacheSettings { place, size: None }).unwrap()
 }
 
 /// Fills a cache with made-up binaries of about 2 KiB each.
-fn fill(project: &Project, numbers: Range<u32>, device: Digest, grade: Grade) {
+fn fill(project: &Project, numbers: Range<u32>, device: Digest, provenance: Provenance) {
     let cache = cache_of(project);
     for number in numbers {
         let mut binary = [0; 2000];
         fastrand::fill(&mut binary);
-        let about = About {
-            device,
-            grade,
+        let info = BinaryInfo {
+            target: device,
+            provenance,
             log: String::new(),
             kernels: Vec::new(),
             contradictions: Vec::new(),
         };
-        let packed = codec::pack(&binary, codec::QUICK).unwrap();
-        let payload = Stored { about, packed }.to_bytes();
+        let packed = codec::compress(&binary, codec::QUICK).unwrap();
+        let payload = oclbuild_core::format::entry::encode(&Binary {
+            info,
+            compressed: packed,
+        });
         cache
-            .try_put(Class::Binary, &key(number), &payload)
+            .try_put(FileType::Binary, &key(number), &payload)
             .unwrap();
     }
 }
@@ -66,7 +69,7 @@ fn sharing() -> (Project, Project, PathBuf) {
 fn a_folder_carries_binaries_to_the_machines_that_they_fit() {
     let (from, to, store) = sharing();
     from.cli("warm").succeeds();
-    fill(&from, 0..3, OTHER_DEVICE, Grade::Shippable);
+    fill(&from, 0..3, OTHER_DEVICE, Provenance::Shippable);
     from.cli("cache push ../store")
         .succeeds()
         .says("copied 5 binaries");
@@ -95,12 +98,12 @@ fn a_folder_carries_binaries_to_the_machines_that_they_fit() {
 #[test]
 fn a_better_binary_follows_a_worse_one_and_never_the_reverse() {
     let (from, to, _) = sharing();
-    fill(&to, 0..2, OTHER_DEVICE, Grade::Fetched);
-    fill(&from, 0..2, OTHER_DEVICE, Grade::Fetched);
-    fill(&from, 0..1, OTHER_DEVICE, Grade::Shippable);
+    fill(&to, 0..2, OTHER_DEVICE, Provenance::Fetched);
+    fill(&from, 0..2, OTHER_DEVICE, Provenance::Fetched);
+    fill(&from, 0..1, OTHER_DEVICE, Provenance::Shippable);
     from.cli("cache push ../store").says("copied 2");
     to.cli("cache push ../store").says("2 already there");
-    fill(&from, 1..2, OTHER_DEVICE, Grade::Shippable);
+    fill(&from, 1..2, OTHER_DEVICE, Provenance::Shippable);
     from.cli("cache push ../store").says("copied 1");
     to.cli("cache pull ../store --all").says("copied 2");
     assert_eq!(binaries(&to), binaries(&from));
@@ -109,14 +112,14 @@ fn a_better_binary_follows_a_worse_one_and_never_the_reverse() {
 #[test]
 fn damaged_objects_stay_out_of_the_cache_until_a_push_repairs_them() {
     let (from, to, store) = sharing();
-    fill(&from, 0..5, OTHER_DEVICE, Grade::Shippable);
+    fill(&from, 0..5, OTHER_DEVICE, Provenance::Shippable);
     from.cli("cache push ../store").succeeds();
     let object = |number| store.join(format!("v2/{OTHER_DEVICE}/{}.shippable", key(number)));
     let sound = fs::read(object(0)).unwrap();
     fs::write(object(0), &sound[..1000]).unwrap();
     fs::write(object(1), &sound).unwrap();
     fs::write(object(2), "").unwrap();
-    fill(&to, 3..4, Digest([8; 32]), Grade::Shippable);
+    fill(&to, 3..4, Digest([8; 32]), Provenance::Shippable);
     fs::rename(&to.cache_files("bin")[0], object(3)).unwrap();
 
     let run = to.cli("cache pull ../store --all");
@@ -136,7 +139,7 @@ fn damaged_objects_stay_out_of_the_cache_until_a_push_repairs_them() {
 #[test]
 fn pull_takes_no_more_than_the_cache_keeps() {
     let (from, mut to, _) = sharing();
-    fill(&from, 0..20, OTHER_DEVICE, Grade::Shippable);
+    fill(&from, 0..20, OTHER_DEVICE, Provenance::Shippable);
     from.cli("cache push ../store").succeeds();
     to.set("OCLBUILD_CACHE_SIZE", "12K");
     to.cli("cache pull ../store --all")
@@ -175,9 +178,9 @@ fn s3_with_many_entries_a_damaged_object_and_a_server_that_stops() {
         .for_each(|it| server.serve(it));
     let json = from.cli("devices --json").json();
     let device = Digest::from_hex(json["devices"][0]["digest"].as_str().unwrap()).unwrap();
-    fill(&from, 0..MANY, device, Grade::Shippable);
+    fill(&from, 0..MANY, device, Provenance::Shippable);
     let fitting = binaries(&from);
-    fill(&from, MANY..MANY + 5, OTHER_DEVICE, Grade::Shippable);
+    fill(&from, MANY..MANY + 5, OTHER_DEVICE, Provenance::Shippable);
     from.cli("cache push s3://kernels/ci")
         .succeeds()
         .says("copied 1055 binaries");
@@ -186,7 +189,7 @@ fn s3_with_many_entries_a_damaged_object_and_a_server_that_stops() {
         .says("1055 already there");
 
     let object = format!("ci/v2/{device}/{}.shippable", key(500));
-    let mut bytes = cache_of(&from).export(Class::Binary, &key(500)).unwrap();
+    let mut bytes = cache_of(&from).export(FileType::Binary, &key(500)).unwrap();
     bytes[1000] ^= 1;
     assert!(server.put(&object, &bytes));
     let run = to.cli("cache pull s3://kernels/ci");

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use oclbuild_core::binary::Grade;
+use oclbuild_core::model::Provenance;
 use oclbuild_tests::Project;
 
 /// A machine with one binary, whose store gives each request's first line to `answer`.
@@ -22,7 +22,7 @@ fn served_by(answer: impl Fn(&str, &TcpStream) + Clone + Send + 'static) -> Proj
         .set("AWS_ACCESS_KEY_ID", "key")
         .set("AWS_SECRET_ACCESS_KEY", "secret")
         .set("AWS_READ_TIMEOUT", "300ms");
-    super::fill(&project, 0..1, super::OTHER_DEVICE, Grade::Shippable);
+    super::fill(&project, 0..1, super::OTHER_DEVICE, Provenance::Shippable);
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let answer = answer.clone();

@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 
 use super::walk::{Result, Walk, mark};
-use crate::c::directive::{Directive, Header, INCLUDE_LEVEL, Kind};
+use crate::c::directive::{Directive, DirectiveKind, Header, INCLUDE_LEVEL};
 use crate::c::evaluate::Evaluator;
 use crate::c::expand::{Expander, Overflow};
 use crate::c::lexer::Lexeme;
 use crate::c::logic::{Case, Condition};
 use crate::c::macros::asks_for_files;
-use crate::c::{Found, Location, SourceFile};
+use crate::c::{Location, Lookup, SourceFile};
 use crate::limits;
 
 /// An operand as one class of device expands it.
@@ -54,8 +54,8 @@ impl Walk<'_> {
                     }
                     let header = Header::read(&call[2..], call[0].text.ends_with("next"));
                     let answer = match header.map(|it| self.setup.includes.find(&it, file)) {
-                        Some(Found::File(_)) => Some("1"),
-                        Some(Found::Missing) if !self.setup.driver_may_read => Some("0"),
+                        Some(Lookup::File(_)) => Some("1"),
+                        Some(Lookup::Missing) if !self.setup.driver_may_read => Some("0"),
                         _ => None,
                     };
                     answers.push(answer.is_some());
@@ -186,7 +186,7 @@ impl Walk<'_> {
                 }
             };
             let terms: Vec<_> = selectors.zip(&cases).map(term).collect();
-            let keyword = if matches!(directive.kind, Kind::If(_)) {
+            let keyword = if matches!(directive.kind, DirectiveKind::If(_)) {
                 "if"
             } else {
                 "elif"

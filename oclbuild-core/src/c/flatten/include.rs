@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::walk::{Result, Walk};
-use crate::c::directive::{Directive, Header, Kind};
+use crate::c::directive::{Directive, DirectiveKind, Header};
 use crate::c::lexer::Lexeme;
 use crate::c::logic::Condition;
 use crate::c::macros::{Change, Macro};
 use crate::c::markers::{self, Step};
-use crate::c::{Found, SourceFile, predefined};
+use crate::c::{Lookup, SourceFile, predefined};
 use crate::limits;
 
 const UNREACHABLE: &str = "oclbuild took this include for one that no device reaches";
@@ -20,8 +20,7 @@ fn own_guard(file: &SourceFile) -> Option<&Lexeme> {
     let names_file = ["_H", "_CL", "_CLH", "_INC", "_INCLUDED"]
         .iter()
         .any(|it| bare.ends_with(it));
-    let defines_it =
-        |it: &Directive| matches!(&it.kind, Kind::Define(it) if it.name.text == guard.text);
+    let defines_it = |it: &Directive| matches!(&it.kind, DirectiveKind::Define(it) if it.name.text == guard.text);
     let has_contents = file.directives.len() > 3 || !file.code.is_empty();
     (has_contents
         && file.directives.iter().any(defines_it)
@@ -47,7 +46,7 @@ impl Walk<'_> {
             && let Some(header) = include.kind.header()
             && let Some(name) = test.kind.tests_undefined()
             && self.devices != Condition::NEVER
-            && let Found::File(found) = self.setup.includes.find(&header, file)
+            && let Lookup::File(found) = self.setup.includes.find(&header, file)
             && own_guard(&found).is_some_and(|it| it.text == name.text)
         {
             self.trust(name);
@@ -151,7 +150,7 @@ impl Walk<'_> {
         let (cases, left) = self.expansions(file, operand, true, |words, _| read(words))?;
         let find = |header: &std::result::Result<Header, String>| match header {
             Ok(header) => match self.setup.includes.find(header, file) {
-                Found::File(found) => Ok(found),
+                Lookup::File(found) => Ok(found),
                 _ => Err(format!("cannot find the include `{}`", header.name)),
             },
             Err(text) => Err(format!(

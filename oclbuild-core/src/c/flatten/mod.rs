@@ -19,7 +19,7 @@ use super::logic::{Condition, Logic};
 use super::macros::Macros;
 use super::predefined::Assumptions;
 use super::{Includes, Location, SourceError, SourceFile};
-use crate::defines::Defines;
+use crate::model::Defines;
 
 /// The surroundings in which a program is flattened.
 pub struct Flattener<'a> {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::defines::Defines;
 use crate::limits;
+use crate::model::Defines;
 
 /// A part of flattened source. Programs refer to files, so a shared header is stored once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

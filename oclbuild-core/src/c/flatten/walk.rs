@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Flattened, Flattener, Output, Stretch};
-use crate::c::directive::{Directive, INCLUDE_LEVEL, Kind};
+use crate::c::directive::{Directive, DirectiveKind, INCLUDE_LEVEL};
 use crate::c::lexer::Lexeme;
 use crate::c::logic::Condition;
 use crate::c::macros::{Change, Macro};
@@ -84,7 +84,7 @@ pub(super) fn run(
         configured: Vec::new(),
     };
     for directive in setup.defines.file().directives {
-        if let Kind::Define(definition) = directive.kind {
+        if let DirectiveKind::Define(definition) = directive.kind {
             let mark = walk.record(&definition.name, Change::Define(definition.clone()));
             mark.inspect(|it| walk.output.write(it));
             walk.configured.push(definition);
@@ -273,41 +273,46 @@ impl Walk<'_> {
     fn directive(&mut self, file: &Arc<SourceFile>, directive: &Directive) -> Result<bool> {
         let span = &directive.span;
         let addition = match &directive.kind {
-            Kind::If(_) | Kind::Elif(_) | Kind::Else | Kind::Endif => {
+            DirectiveKind::If(_)
+            | DirectiveKind::Elif(_)
+            | DirectiveKind::Else
+            | DirectiveKind::Endif => {
                 return self.branch(file, directive);
             }
-            Kind::Include { operand, is_next } => {
+            DirectiveKind::Include { operand, is_next } => {
                 return self.include(file, directive, operand, *is_next);
             }
-            Kind::Unsupported(name) if name.starts_with('#') && self.setup.driver_may_read => {
+            DirectiveKind::Unsupported(name)
+                if name.starts_with('#') && self.setup.driver_may_read =>
+            {
                 self.program.reads_files = true;
                 None
             }
-            Kind::Unsupported(name) => {
+            DirectiveKind::Unsupported(name) => {
                 self.copy(span.start, span.end);
                 return self.trap(format!("{name} is not supported")).map(|()| true);
             }
-            Kind::Once => {
+            DirectiveKind::Once => {
                 self.copy(span.start, span.end);
                 self.once(file)
             }
             _ if self.devices == Condition::NEVER => None,
-            Kind::Define(definition) => {
+            DirectiveKind::Define(definition) => {
                 if let Some(conflict) = self.conflict(definition) {
                     self.copy(span.start, span.end);
                     return self.trap(conflict).map(|()| true);
                 }
                 self.record(&definition.name, Change::Define(definition.clone()))
             }
-            Kind::Undef(name) => self.record(name, Change::Undefine),
-            Kind::PushMacro(name) | Kind::PopMacro(name) => {
+            DirectiveKind::Undef(name) => self.record(name, Change::Undefine),
+            DirectiveKind::PushMacro(name) | DirectiveKind::PopMacro(name) => {
                 let Flattened {
                     macros,
                     logic,
                     stretches,
                     ..
                 } = &mut self.program;
-                let pushes = matches!(directive.kind, Kind::PushMacro(_));
+                let pushes = matches!(directive.kind, DirectiveKind::PushMacro(_));
                 match pushes {
                     true => macros.push(name, self.devices),
                     false => macros.pop(name, stretches.len(), self.devices, logic),
@@ -316,12 +321,14 @@ impl Walk<'_> {
                 let line = || format!("\n#pragma {verb}_macro(\"{}\")\n", mark(&name.text));
                 self.marked.contains(&name.text).then(line)
             }
-            Kind::Line(operand) => return self.renumber(directive, operand).map(|()| false),
-            Kind::Error => {
+            DirectiveKind::Line(operand) => {
+                return self.renumber(directive, operand).map(|()| false);
+            }
+            DirectiveKind::Error => {
                 self.program.errors.push(self.devices);
                 None
             }
-            Kind::Other => None,
+            DirectiveKind::Other => None,
         };
         if let Some(lines) = &addition {
             self.copy(span.end, span.end);
@@ -332,7 +339,7 @@ impl Walk<'_> {
 
     fn branch(&mut self, file: &SourceFile, directive: &Directive) -> Result<bool> {
         let mut conditional = match directive.kind {
-            Kind::If(_) => None,
+            DirectiveKind::If(_) => None,
             _ => self.conditionals.pop(),
         }
         .unwrap_or(Conditional {
@@ -343,10 +350,12 @@ impl Walk<'_> {
         let mut needs_marker = conditional.holds_marker;
         self.devices = conditional.undecided;
         match &directive.kind {
-            Kind::If(operand) | Kind::Elif(operand) if self.devices != Condition::NEVER => {
+            DirectiveKind::If(operand) | DirectiveKind::Elif(operand)
+                if self.devices != Condition::NEVER =>
+            {
                 needs_marker |= self.test(file, directive, operand)?;
             }
-            Kind::Endif => {
+            DirectiveKind::Endif => {
                 self.devices = conditional.outer;
                 return Ok(needs_marker);
             }

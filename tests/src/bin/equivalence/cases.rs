@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::ptr::null;
 
-use oclbuild_core::key::{Digest, Hasher};
+use oclbuild_core::model::{Digest, Hasher};
 use oclbuild_runtime::opencl3::command_queue::CommandQueue;
 use oclbuild_runtime::opencl3::context::Context;
 use oclbuild_runtime::opencl3::kernel::{Kernel, set_kernel_arg};

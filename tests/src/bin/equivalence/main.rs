@@ -16,10 +16,9 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use oclbuild_core::binary::Stored;
-use oclbuild_core::bundle::Bundle;
-use oclbuild_core::cache::entry;
-use oclbuild_core::codec;
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::codec;
+use oclbuild_core::format::entry;
 use oclbuild_runtime::device;
 use oclbuild_tests::{Run, bundle_from};
 
@@ -133,9 +132,9 @@ fn compare(folder: &Path, config: &str, with_warm: bool) -> Result {
     for identity in bundle.devices()? {
         println!("{identity}, driver {}", identity.driver_version);
         for (_, program) in bundle.programs()? {
-            let key = program.recipe.key(
-                &program.recipe.options_for(&[&identity]),
-                &identity.digest(),
+            let key = program.unit.key(
+                &program.unit.options_for(&[&identity]),
+                &oclbuild_core::model::Target::Device(identity.digest()),
             );
             kinds.extend(bundle.binary(&key)?.map(kind).transpose()?);
         }
@@ -171,7 +170,7 @@ fn compare(folder: &Path, config: &str, with_warm: bool) -> Result {
             let path = file?.into_path();
             if path.extension().is_some_and(|it| it == "bin") {
                 kinds.push(kind(
-                    &Stored::from_bytes(&fs::read(path)?[entry::HEADER..])?.packed,
+                    &entry::decode(&fs::read(path)?[entry::HEADER..])?.compressed,
                 )?);
             }
         }
@@ -183,7 +182,7 @@ fn compare(folder: &Path, config: &str, with_warm: bool) -> Result {
 
 fn kind(packed: &[u8]) -> Result<&'static str> {
     const CUDA_MACHINE: u8 = 190;
-    Ok(match codec::unpack(packed)? {
+    Ok(match codec::decompress(packed)? {
         elf if elf.starts_with(b"\x7fELF") && elf[18] == CUDA_MACHINE => "cubin",
         text if text.starts_with(b"//") => "PTX",
         _ => "the driver's binary",

@@ -1,0 +1,131 @@
+//! Packs: the binaries of one device and driver, in a file that travels with a crate.
+
+use std::collections::BTreeMap;
+
+use super::archive::{Format, Items, tagged};
+use super::bundle::Bundle;
+use super::codec::{self, FormatError};
+use super::{pack_v1, pack_v2};
+use crate::model::{Binary, Device, Digest};
+
+/// One binary in a pack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The id of the bundle that it was made for. Only its key decides where it is used.
+    pub bundle: String,
+    /// The name of the program there.
+    pub program: String,
+    /// What was compiled.
+    pub binary: Binary,
+    /// The version of the format that gave it its key and its layout.
+    pub version: u32,
+}
+
+/// The binaries of one device and driver.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pack {
+    /// The device and driver.
+    pub device: Device,
+    /// The binaries by key.
+    pub entries: BTreeMap<Digest, Entry>,
+}
+
+type Decoder = fn(&[u8]) -> Result<Binary, FormatError>;
+type Encoder = fn(&Binary) -> Vec<u8>;
+
+/// For each version from 1 on, the tag of its entries and how their binaries are laid out.
+const VERSIONS: [(u8, Decoder, Encoder); 2] = [
+    (b'e', pack_v1::decode_binary, pack_v1::encode_binary),
+    (b'b', pack_v2::decode_binary, pack_v2::encode_binary),
+];
+
+impl Pack {
+    /// The first bytes of every pack.
+    pub const MAGIC: [u8; 16] = *b"\x89oclbuild:pack\r\n";
+    /// The version of new entries.
+    pub const VERSION: u32 = VERSIONS.len() as u32;
+
+    /// Reads and verifies a pack of any version.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
+        const MALFORMED: FormatError = FormatError::Damaged("an item is missing or misnamed");
+        let open = |version| {
+            Format {
+                magic: Self::MAGIC,
+                version,
+            }
+            .open(bytes)
+        };
+        let archive = match open(Self::VERSION) {
+            Err(FormatError::Version { found, .. }) if (1..Self::VERSION).contains(&found) => {
+                open(found)
+            }
+            other => other,
+        }?;
+        archive.verify()?;
+        if archive.bytes().len() != bytes.len() {
+            return Err(FormatError::Damaged("other bytes follow its end"));
+        }
+        let device = pack_v1::decode_identity(archive.get(b"d")?.ok_or(MALFORMED)?)?.into();
+        let mut entries = BTreeMap::new();
+        for (version, (tag, decode, _)) in (1..).zip(VERSIONS) {
+            for key in archive.names(tag) {
+                let value = archive.get(&tagged(tag, key))?.ok_or(MALFORMED)?;
+                let ((bundle, program), rest) = codec::decode(value)?;
+                let entry = Entry {
+                    bundle,
+                    program,
+                    binary: decode(rest)?,
+                    version,
+                };
+                entries.insert(Digest(key.try_into().map_err(|_| MALFORMED)?), entry);
+            }
+        }
+        Ok(Self { device, entries })
+    }
+
+    /// The pack's bytes, in the oldest version that can hold its entries.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut items = Items::from([(
+            b"d".to_vec(),
+            pack_v1::encode_identity(&self.device.identity),
+        )]);
+        for (key, entry) in &self.entries {
+            let (tag, _, encode) = VERSIONS[entry.version as usize - 1];
+            let label = codec::encode(&(&entry.bundle, &entry.program));
+            items.insert(tagged(tag, key.0), [label, encode(&entry.binary)].concat());
+        }
+        let version = self
+            .entries
+            .values()
+            .map(|it| it.version)
+            .max()
+            .unwrap_or(Self::VERSION);
+        Format {
+            magic: Self::MAGIC,
+            version,
+        }
+        .write(&items)
+    }
+
+    /// For each entry that is current for `bundle`, today's key and the key that it is stored under.
+    pub fn current(&self, bundle: &Bundle) -> Result<BTreeMap<Digest, Digest>, FormatError> {
+        let has_version_1 = self.entries.values().any(|it| it.version == 1);
+        let mut keys = BTreeMap::new();
+        for (name, record) in bundle.programs()? {
+            let options = record.unit.options_for(&[&self.device.identity]);
+            let today = record.unit.key(&options, &self.device.target());
+            let old = has_version_1
+                .then(|| pack_v1::unit(bundle, name, &record.unit))
+                .flatten();
+            let mut stored = [today]
+                .into_iter()
+                .chain(old.map(|it| it.key(&options, &self.device.target())));
+            keys.extend(
+                stored
+                    .find(|it| self.entries.contains_key(it))
+                    .map(|it| (today, it)),
+            );
+        }
+        Ok(keys)
+    }
+}

@@ -1,0 +1,26 @@
+//! Version 2 of packs. To a binary of version 1 it adds what the compiler did not confirm.
+
+use super::codec::{self, FormatError};
+use super::pack_v1;
+use crate::model::{Binary, Contradiction};
+
+/// A kernel, and the type or declaration that differs.
+type ContradictionRecord = (String, String);
+
+pub(super) fn encode_binary(binary: &Binary) -> Vec<u8> {
+    let list = binary.info.contradictions.iter();
+    let list: Vec<ContradictionRecord> = list
+        .map(|it| (it.kernel.clone(), it.cause.clone()))
+        .collect();
+    [codec::encode(&list), pack_v1::encode_binary(binary)].concat()
+}
+
+pub(super) fn decode_binary(bytes: &[u8]) -> Result<Binary, FormatError> {
+    let (list, rest): (Vec<ContradictionRecord>, _) = codec::decode(bytes)?;
+    let mut binary = pack_v1::decode_binary(rest)?;
+    binary.info.contradictions = list
+        .into_iter()
+        .map(|(kernel, cause)| Contradiction { kernel, cause })
+        .collect();
+    Ok(binary)
+}

@@ -1,0 +1,11 @@
+//! What is compiled, for what, and the key that joins the two. Nothing here does any I/O.
+
+mod binary;
+mod defines;
+mod device;
+mod key;
+mod selector;
+mod source;
+mod unit;
+
+pub use self::{binary::*, defines::*, device::*, key::*, selector::*, source::*, unit::*};

@@ -1,0 +1,156 @@
+//! The unit of compilation, the target that it is compiled for, and the one function from those
+//! two to a key.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Defines, Digest, Hasher, Identity, Version};
+
+/// The OpenCL C version to compile as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standard {
+    /// This version on every device.
+    Fixed(Version),
+    /// The newest that the device accepts.
+    Highest,
+    /// The one that the options name.
+    InOptions,
+}
+
+impl Default for Standard {
+    fn default() -> Self {
+        Self::Fixed(Version::new(1, 2))
+    }
+}
+
+/// What a binary runs on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Just the device and driver whose identity has this digest.
+    Device(Digest),
+    /// Any card of one architecture.
+    Architecture {
+        /// Its name, such as `nvidia:sm_80`.
+        name: String,
+        /// The offline compiler and its version.
+        compiler: String,
+    },
+}
+
+impl Target {
+    /// A digest that no other target has.
+    pub fn digest(&self) -> Digest {
+        match self {
+            Self::Device(digest) => *digest,
+            Self::Architecture { name, compiler } => Hasher::new("architecture")
+                .field("name", name)
+                .field("compiler", compiler)
+                .finish(),
+        }
+    }
+}
+
+/// All that goes into a binary apart from its target.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unit {
+    /// The digest of the program's source.
+    pub source: Digest,
+    /// Macros that go in front of the source.
+    pub defines: Defines,
+    /// The kernels to compile, if that is not all of them.
+    pub kernels: Option<BTreeSet<String>>,
+    /// The OpenCL C version.
+    pub standard: Standard,
+    /// Further compiler options.
+    pub options: String,
+    /// Local sizes to prepare, for drivers that compile at first launch.
+    pub work_groups: Vec<[u32; 3]>,
+    /// Extensions and features without which a device skips the program.
+    pub requires: Vec<String>,
+}
+
+impl Unit {
+    /// The first requirement that `device` does not meet.
+    pub fn unmet(&self, device: &Identity) -> Option<&str> {
+        let mut required = self.requires.iter().map(String::as_str);
+        required.find(|name| !device.supports(name))
+    }
+
+    /// The OpenCL C version that it asks for, if `device` does not list that.
+    pub fn unlisted_version(&self, device: &Identity) -> Option<Version> {
+        match self.standard {
+            Standard::Fixed(version) if !device.opencl_c.contains(&version) => Some(version),
+            _ => None,
+        }
+    }
+
+    /// The options of one build for all of `devices`.
+    pub fn options_for(&self, devices: &[&Identity]) -> String {
+        let version = match self.standard {
+            Standard::Fixed(version) => Some(version),
+            Standard::Highest => {
+                let all = devices.iter().flat_map(|device| &device.opencl_c);
+                let shared = all.filter(|v| devices.iter().all(|it| it.opencl_c.contains(v)));
+                shared.max().copied()
+            }
+            Standard::InOptions => None,
+        };
+        let standard = version.map_or_else(String::new, |version| format!("-cl-std=CL{version} "));
+        // Argument info lets the build check our bindings. A binary must be loaded with the
+        // options that made it, so every build asks for it.
+        let options = format!("{standard}-cl-kernel-arg-info {}", self.options);
+        options.trim_end().to_owned()
+    }
+
+    /// The key of the binary that `options`, from [`Self::options_for`], give for `target`.
+    pub fn key(&self, options: &str, target: &Target) -> Digest {
+        // No `..` here: a new field must not be able to stay out of the key.
+        let Self {
+            source,
+            defines,
+            kernels,
+            standard: _,
+            options: _,
+            work_groups,
+            requires: _,
+        } = self;
+        let mut hasher = Hasher::new("binary");
+        hasher
+            .field("source", source.0)
+            .field("defines", defines.text())
+            .field("options", options)
+            .field("device", target.digest().0);
+        for [x, y, z] in work_groups {
+            hasher.field("work-group", format!("{x} {y} {z}"));
+        }
+        for kernel in kernels.iter().flatten() {
+            hasher.field("kernel", kernel);
+        }
+        hasher.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_that_changes_the_code_changes_the_key() {
+        let changes: [fn(&mut Unit, &mut Target); 7] = [
+            |_, _| {},
+            |unit, _| unit.source.0[0] = 1,
+            |unit, _| unit.defines.insert("N", "1"),
+            |unit, _| unit.kernels = Some(["k".into()].into()),
+            |unit, _| unit.options = "-w".into(),
+            |unit, _| unit.work_groups.push([1; 3]),
+            |_, target| *target = Target::Device(Digest([1; 32])),
+        ];
+        let keys = changes.map(|change| {
+            let (mut unit, mut target) = (Unit::default(), Target::Device(Digest::default()));
+            change(&mut unit, &mut target);
+            unit.key(&unit.options_for(&[]), &target)
+        });
+        assert_eq!(BTreeSet::from(keys).len(), changes.len());
+    }
+}

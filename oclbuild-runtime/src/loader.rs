@@ -1,0 +1,350 @@
+//! The way from a definition to a built program. The resolver says which binaries to try; this
+//! offers them to the driver, remembers those that it refuses, and compiles where none is left.
+
+use std::sync::OnceLock;
+
+use oclbuild_core::Environment;
+use oclbuild_core::cache::{Cache, CacheSettings, FileType, Offence, Quarantine};
+use oclbuild_core::compile::opencl::{ClProgram, Context, DeviceId, InProcess};
+use oclbuild_core::compile::vendor::Vendor;
+use oclbuild_core::compile::{CompileError, Emit, Job, Output, compile_and_store};
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::codec;
+use oclbuild_core::model::{Contradiction, Device, Digest, Provenance};
+use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
+
+use crate::definition::{Definition, Text};
+use crate::{CallError, Error, Miss, Origin, Result, Settings, Unusable};
+
+/// For each device of a program, a binary that is ready for the driver, and where those come from.
+/// A kernel belongs to one program, so if one device needs source, there are none.
+pub(crate) struct Prepared(Vec<(Candidate<'static>, Vec<u8>)>, Origin);
+
+impl Prepared {
+    pub fn need_source(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// Binaries that the driver has refused while this program was being loaded.
+pub(crate) type Refusals = Vec<(Digest, CallError)>;
+
+pub(crate) struct Built {
+    pub program: ClProgram,
+    pub origin: Origin,
+    /// The quarantine's names for the stored binaries that it was made from.
+    pub ids: Vec<Digest>,
+    /// The launchers that do not fit it.
+    pub contradictions: Vec<Contradiction>,
+    /// The first of the devices that it is built for.
+    pub device: DeviceId,
+}
+
+/// What the programs of one library share.
+pub(crate) struct Loader {
+    pub bundle: Option<Bundle<'static>>,
+    pub vendor: &'static Vendor,
+    devices: Vec<(DeviceId, Device)>,
+    ban: Option<Miss>,
+    cache_settings: CacheSettings,
+    cache: OnceLock<Result<(Cache, Quarantine), Unusable>>,
+    context: Context,
+}
+
+impl Loader {
+    /// `ids` are one or more devices of `context`.
+    pub fn new(
+        context: Context,
+        ids: &[DeviceId],
+        bundle: Option<Bundle<'static>>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (environment, mut devices) = (Environment::read(), Vec::new());
+        for id in ids {
+            devices.push((*id, Device::from(id.identity(&environment)?)));
+        }
+        let first = &devices[0].1.identity;
+        Ok(Self {
+            bundle,
+            vendor: Vendor::of(first),
+            ban: resolve::ban(first, settings.from_source, &environment),
+            devices,
+            cache_settings: settings.cache.or_from(&environment),
+            cache: OnceLock::new(),
+            context,
+        })
+    }
+
+    fn cache(&self) -> Result<&(Cache, Quarantine), Miss> {
+        let opened = self.cache.get_or_init(|| {
+            let cache = Cache::open(&self.cache_settings).inspect_err(|why| match why {
+                Unusable::Off => {}
+                _ => log::warn!("running without a kernel cache: {why}"),
+            })?;
+            let quarantine = Quarantine::open(&cache);
+            Ok((cache, quarantine))
+        });
+        opened.as_ref().map_err(|why| Miss::NoCache(why.clone()))
+    }
+
+    pub fn quarantine(&self) -> Option<&Quarantine> {
+        self.cache().ok().map(|it| &it.1)
+    }
+
+    fn resolver(&self) -> Resolver<'static, '_> {
+        let opened = self.ban.clone().map_or_else(|| self.cache(), Err);
+        Resolver {
+            shipped: self.bundle.map_or(Shipped::Nothing, Shipped::Bundle),
+            quarantine: opened.as_ref().ok().map(|it| &it.1),
+            cache: opened.map(|it| &it.0),
+            ban: self.ban.clone(),
+        }
+    }
+
+    pub fn device_names(&self) -> String {
+        Vec::from_iter(self.devices.iter().map(|it| it.1.identity.to_string())).join(" and ")
+    }
+
+    fn unsupported(&self, definition: &Definition, requirement: String) -> Error {
+        let (program, device) = (definition.name.clone(), self.device_names());
+        Error::Unsupported {
+            program,
+            requirement,
+            device,
+        }
+    }
+
+    /// A query for each device that has what `definition` requires. There is at least one.
+    fn queries(&self, definition: &Definition) -> Result<Vec<(DeviceId, Query<'_>)>> {
+        let unit = &definition.record.unit;
+        let able = || {
+            self.devices
+                .iter()
+                .filter(|it| unit.unmet(&it.1.identity).is_none())
+        };
+        let group: Vec<_> = able().map(|it| &it.1.identity).collect();
+        if let Some(unmet) = unit
+            .unmet(&self.devices[0].1.identity)
+            .filter(|_| group.is_empty())
+        {
+            return Err(self.unsupported(definition, unmet.to_owned()));
+        }
+        let checksum = |it: Bundle| it.archive().checksum();
+        let is_new = !matches!(definition.text, Text::Embedded(own) if Some(checksum(own)) == self.bundle.map(checksum));
+        let reads_files = definition.reads_files;
+        let query = |device| Query {
+            is_new,
+            reads_files,
+            ..Query::in_group(unit, device, &group)
+        };
+        Ok(able().map(|(id, device)| (*id, query(device))).collect())
+    }
+
+    /// Our share of loading: everything short of the driver.
+    pub fn prepare(&self, definition: &Definition, refusals: &Refusals) -> Result<Prepared> {
+        let take =
+            |candidate: Candidate<'static>| match refusals.iter().find(|it| it.0 == candidate.id) {
+                Some((_, error)) => Err(Miss::Refused(*error)),
+                None => codec::decompress(&candidate.compressed)
+                    .map(|it| (candidate, it))
+                    .map_err(Miss::Damaged),
+            };
+        let (resolver, mut prepared) = (self.resolver(), Prepared(Vec::new(), Origin::Embedded));
+        for (_, query) in self.queries(definition)? {
+            match resolver.resolve(&query, take) {
+                (None, origin) => return Ok(Prepared(Vec::new(), origin)),
+                (Some(binary), origin) => {
+                    prepared.0.push(binary);
+                    prepared.1 = if prepared.1 == Origin::Embedded {
+                        origin
+                    } else {
+                        prepared.1
+                    };
+                }
+            }
+        }
+        Ok(prepared)
+    }
+
+    /// Runs a driver call on the stored binaries `ids`, so that a crash in it is remembered.
+    pub fn guarded<T>(&self, ids: &[Digest], call: impl FnOnce() -> T) -> T {
+        match (!ids.is_empty()).then(|| self.quarantine()).flatten() {
+            Some(quarantine) => quarantine.while_loading(ids, call),
+            None => call(),
+        }
+    }
+
+    /// Builds from the quickest place that works, starting with `ready` if that is given.
+    pub fn build(
+        &self,
+        definition: &Definition,
+        refusals: &mut Refusals,
+        mut ready: Option<Prepared>,
+    ) -> Result<Built> {
+        let queries = self.queries(definition)?;
+        let (devices, device): (Vec<_>, _) =
+            (queries.iter().map(|it| it.0).collect(), queries[0].0);
+        let origin = loop {
+            let Prepared(binaries, origin) = ready
+                .take()
+                .map_or_else(|| self.prepare(definition, refusals), Ok)?;
+            if binaries.is_empty() {
+                break origin;
+            }
+            let (ids, bytes): (Vec<_>, Vec<_>) = binaries.iter().map(|it| (it.0.id, &it.1)).unzip();
+            let load =
+                || ClProgram::from_binaries(&self.context, &devices, &bytes, &queries[0].1.options);
+            match self.guarded(&ids, load) {
+                Ok(program) => {
+                    let contradictions = binaries
+                        .into_iter()
+                        .flat_map(|it| it.0.info.contradictions)
+                        .collect();
+                    return Ok(Built {
+                        program,
+                        origin,
+                        ids,
+                        contradictions,
+                        device,
+                    });
+                }
+                Err(error) => refusals.extend(ids.into_iter().map(|id| (id, error))),
+            }
+        };
+        log::info!("compiling the program `{}`: {origin}", definition.name);
+        let emit = match origin {
+            Origin::Source {
+                cache: Miss::Absent | Miss::Damaged(_),
+                ..
+            } => Emit::ProgramAndFreeBinary,
+            _ => Emit::Program,
+        };
+        let (output, _) = self
+            .compile(definition, &self.context, &queries, emit)?
+            .map_err(|it| self.explain(definition, it))?;
+        let (program, contradictions, ids) = (output.program, output.contradictions, Vec::new());
+        let program = program.ok_or_else(|| Error::NoDevice(self.device_names()))?;
+        Ok(Built {
+            program,
+            origin,
+            ids,
+            contradictions,
+            device,
+        })
+    }
+
+    fn compile(
+        &self,
+        definition: &Definition,
+        context: &Context,
+        queries: &[(DeviceId, Query)],
+        emit: Emit,
+    ) -> Result<Result<(Output, usize), CompileError>> {
+        let (first, source) = (&queries[0].1, definition.source()?);
+        let job = Job {
+            source,
+            options: first.options.clone(),
+            work_groups: Vec::new(),
+            emit,
+        };
+        let each = queries
+            .iter()
+            .map(|(id, it)| ((*id, it.device.digest), (it.device.digest, it.key)));
+        let (devices, keys): (Vec<_>, Vec<_>) = each.unzip();
+        let compiler = InProcess {
+            context,
+            devices: &devices,
+            vendor: self.vendor,
+            is_worker: false,
+            compressor: codec::QUICK,
+        };
+        Ok(compile_and_store(
+            &compiler,
+            &job,
+            self.resolver().cache_for(first).ok(),
+            &keys,
+        ))
+    }
+
+    fn explain(&self, definition: &Definition, error: CompileError) -> Error {
+        let (program, device, call) = (
+            definition.name.clone(),
+            self.device_names(),
+            "clBuildProgram",
+        );
+        let unit = &definition.record.unit;
+        let unlisted = self
+            .devices
+            .iter()
+            .find_map(|it| unit.unlisted_version(&it.1.identity));
+        let (error, log) = match (error, unlisted) {
+            // Such a driver has refused the option, and says nothing in its log.
+            (CompileError::Rejected { log, .. }, Some(version)) if !log.contains(": ") => {
+                return self.unsupported(definition, format!("OpenCL C {version}"));
+            }
+            (CompileError::Rejected { code, log }, _) => (CallError { call, code }, log),
+            (CompileError::Call(error), _) => (error, String::new()),
+            (other, _) => (
+                CallError {
+                    call,
+                    code: opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE,
+                },
+                other.to_string(),
+            ),
+        };
+        Error::Build {
+            program,
+            device,
+            error,
+            log,
+        }
+    }
+
+    /// Stores machine code of `definition` for the devices that have none, and counts them.
+    pub fn warm(&self, definition: &Definition) -> Result<usize> {
+        let (resolver, mut stored) = (self.resolver(), 0);
+        let is_final = |it: Candidate| {
+            it.info.provenance > Provenance::Fetched || !self.vendor.has_intermediate()
+        };
+        for pair in self.queries(definition).unwrap_or_default().chunks(1) {
+            let (id, query) = &pair[0];
+            let (Ok(_), Some(quarantine)) = (resolver.cache_for(query), resolver.quarantine) else {
+                continue;
+            };
+            let (found, _) = resolver.resolve(query, |it| Ok(is_final(it)));
+            if found == Some(true) || quarantine.offence(&query.key) == Some(Offence::Crashed) {
+                continue;
+            }
+            // A GPU in exclusive mode grants no second context, so the caller's has to serve.
+            let alone = Context::new(*id);
+            match self.compile(
+                definition,
+                alone.as_ref().unwrap_or(&self.context),
+                pair,
+                Emit::MachineCode,
+            )? {
+                Ok((_, count)) => {
+                    quarantine.release(&query.key);
+                    stored += count;
+                }
+                Err(error @ CompileError::Rejected { .. }) => {
+                    return Err(self.explain(definition, error));
+                }
+                Err(error) => log::warn!("cannot warm the program `{}`: {error}", definition.name),
+            }
+        }
+        Ok(stored)
+    }
+
+    /// Puts `refusals` into quarantine. This is called once something else has worked, which shows
+    /// that those binaries were at fault and not the driver.
+    pub fn record_refusals(&self, refusals: &[(Digest, CallError)]) {
+        for (id, error) in refusals {
+            log::warn!("the driver refused a stored binary: {error}");
+            if let (Ok((cache, quarantine)), false) = (self.cache(), error.is_transient()) {
+                quarantine.refuse(id);
+                cache.remove(FileType::Binary, id);
+            }
+        }
+    }
+}

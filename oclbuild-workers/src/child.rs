@@ -1,0 +1,104 @@
+//! The worker's own side.
+
+use std::cell::LazyCell;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::io::{self, Read, Write};
+use std::sync::mpsc;
+use std::{fs, process, thread};
+
+use oclbuild_core::Environment;
+use oclbuild_core::compile::opencl::{self, Context, DeviceId, InProcess};
+use oclbuild_core::compile::vendor::Vendor;
+use oclbuild_core::compile::{CompileError, Compiler};
+use oclbuild_core::format::codec::{self, Compressor};
+use oclbuild_core::model::{Digest, Listing};
+
+use crate::protocol::{ANSWER, Answer, DONE, Reply, Request};
+
+/// If this process was started as a worker, serves its parent and then exits. An executable that
+/// starts workers must call this before `main`, or first thing in it.
+pub fn serve_if_worker(environment: &Environment, compressor: Compressor) {
+    if environment.get(Environment::WORKER).is_some() {
+        let result = serve(environment, compressor).inspect_err(|error| eprintln!("{error}"));
+        process::exit(result.is_err().into());
+    }
+}
+
+fn read_request(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 8];
+    input.read_exact(&mut length)?;
+    let mut request = vec![0; u64::from_le_bytes(length) as usize];
+    input.read_exact(&mut request).map(|()| request)
+}
+
+fn serve(environment: &Environment, compressor: Compressor) -> io::Result<()> {
+    let (sender, requests) = mpsc::channel();
+    // Input ends when the parent does. This thread notices even while a driver hangs.
+    thread::spawn(move || {
+        while read_request(&mut io::stdin()).is_ok_and(|it| sender.send(it).is_ok()) {}
+        // SAFETY: the parent gave us a group of our own; if it had not, no group would have our id.
+        #[cfg(unix)]
+        unsafe {
+            libc::killpg(process::id() as libc::pid_t, libc::SIGKILL)
+        };
+        process::abort();
+    });
+    let (listed, mut contexts) = (LazyCell::new(|| opencl::list(environment)), BTreeMap::new());
+    for bytes in requests {
+        let answer: Answer = match codec::decode(&bytes).map_err(io::Error::other)?.0 {
+            Request::FindLoader => Ok(Reply::Loader(opencl::loader_file(environment))),
+            Request::List => {
+                let devices = listed
+                    .0
+                    .iter()
+                    .map(|it| (it.1.clone(), it.0.driver_files()));
+                let errors = listed.1.iter().map(ToString::to_string);
+                Ok(Reply::Devices(devices.collect(), errors.collect()))
+            }
+            Request::Open(digest) => open(&mut contexts, &listed.0, digest).map(|_| Reply::Opened),
+            Request::Compile(digest, job) => {
+                open(&mut contexts, &listed.0, digest).and_then(|(id, vendor, context)| {
+                    let devices = &[(*id, digest)];
+                    let compiler = InProcess {
+                        context,
+                        devices,
+                        vendor,
+                        is_worker: true,
+                        compressor,
+                    };
+                    let binary = compiler.compile(&job)?.binaries.pop();
+                    let too_large =
+                        || CompileError::Failed(codec::FormatError::TooLarge.to_string());
+                    binary.map(Reply::Built).ok_or_else(too_large)
+                })
+            }
+        };
+        let answer = answer.map_err(|error| match error {
+            CompileError::Call(call) => CompileError::Failed(call.to_string()),
+            other => other,
+        });
+        fs::write(ANSWER, codec::encode(&answer))?;
+        writeln!(io::stdout(), "\n{DONE}")?;
+    }
+    Ok(())
+}
+
+type Opened = (DeviceId, &'static Vendor, Context);
+
+fn open<'a>(
+    contexts: &'a mut BTreeMap<Digest, Opened>,
+    devices: &[(DeviceId, Listing)],
+    digest: Digest,
+) -> Result<&'a Opened, CompileError> {
+    Ok(match contexts.entry(digest) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(new) => {
+            let found = devices.iter().rfind(|it| it.1.identity.digest() == digest);
+            let (id, listing) =
+                found.ok_or(CompileError::NoContext("the device is gone".into()))?;
+            let context =
+                Context::new(*id).map_err(|it| CompileError::NoContext(it.to_string()))?;
+            new.insert((*id, Vendor::of(&listing.identity), context))
+        }
+    })
+}

@@ -1,0 +1,184 @@
+//! Keeps workers for reuse, and decides when to start another.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
+use std::time::Duration;
+
+use oclbuild_core::Environment;
+use oclbuild_core::compile::CompileError;
+use oclbuild_core::model::Digest;
+
+use crate::process::{Setup, Worker, cannot_run};
+use crate::protocol::{Answer, Request};
+use crate::scratch::Scratch;
+
+/// Nobody waits longer than this for a turn, so a start that hangs holds up no other.
+const PATIENCE: Duration = Duration::from_secs(10);
+const NO_PANIC: &str = "nothing panics under this lock";
+
+/// A place in line, for a driver that opens one context at a time. Workers that start together
+/// there are all ready late. One after another, the first is at work while the second starts, and
+/// short jobs are done before many have.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    /// The lowest goes first.
+    rank: usize,
+    device: Digest,
+}
+
+#[derive(Default)]
+struct State {
+    /// Oldest first.
+    idle: Vec<Worker>,
+    waiting: BTreeSet<usize>,
+    starting: usize,
+    turns: usize,
+    /// For each device that has refused a context, whether it granted one to a lone worker.
+    exclusive: BTreeMap<Digest, bool>,
+}
+
+pub(super) struct Pool {
+    most_idle: usize,
+    state: Mutex<State>,
+    changed: Condvar,
+    /// Shared by workers that run side by side, and held alone by one that must be the only one.
+    floor: RwLock<()>,
+    pub environment: Environment,
+    // Last, so that the workers end before their folders go.
+    pub scratch: Scratch,
+}
+
+impl Pool {
+    pub fn new(most_idle: usize, scratch: Scratch, environment: Environment) -> Self {
+        Self {
+            most_idle,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            floor: RwLock::default(),
+            environment,
+            scratch,
+        }
+    }
+
+    /// The state, for a change of which those in line are then told.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let state = self.state.lock().expect(NO_PANIC);
+        self.changed.notify_all();
+        state
+    }
+
+    /// The next place in line for `device`.
+    pub fn turn(&self, device: Digest) -> Turn {
+        let mut state = self.state();
+        state.turns += 1;
+        Turn {
+            rank: state.turns,
+            device,
+        }
+    }
+
+    fn take(
+        &self,
+        setup: &Setup,
+        turn: Option<Turn>,
+        limit: Duration,
+    ) -> Result<Worker, CompileError> {
+        let reusable = |state: &State| state.idle.iter().position(|it| it.setup == *setup);
+        let mut state = self.state();
+        if let Some(Turn { rank, .. }) = turn {
+            state.waiting.insert(rank);
+            let must_wait = |it: &mut State| {
+                it.waiting.first() != Some(&rank) || it.starting > 0 && reusable(it).is_none()
+            };
+            let waited = self.changed.wait_timeout_while(state, PATIENCE, must_wait);
+            state = waited.expect(NO_PANIC).0;
+            state.waiting.remove(&rank);
+            self.changed.notify_all();
+        }
+        let reused = reusable(&state).map(|at| state.idle.remove(at));
+        let is_ready = |it: &Worker| it.has_context;
+        let unopened = turn.filter(|_| !reused.as_ref().is_some_and(is_ready));
+        state.starting += usize::from(unopened.is_some());
+        drop(state);
+        let start = || Worker::start(setup.clone(), self.scratch.path(), &self.environment);
+        let worker = reused.map_or_else(start, Ok).map_err(cannot_run);
+        let Some(Turn { device, .. }) = unopened else {
+            return worker;
+        };
+        let opened = worker.and_then(|mut worker| {
+            worker.has_context = true;
+            // If there is no context, the first program meets that again and reports it.
+            worker.ask(&Request::Open(device), limit).map(|_| worker)
+        });
+        self.state().starting -= 1;
+        opened
+    }
+
+    /// Has a worker with `setup` carry out `request`. A GPU in exclusive
+    /// mode grants one context in all, so a device that refuses one is tried with a lone worker.
+    pub fn ask(
+        &self,
+        setup: &Setup,
+        turn: Option<Turn>,
+        request: &Request,
+        limit: Duration,
+    ) -> Answer {
+        let ask = || {
+            let mut worker = self.take(setup, turn, limit)?;
+            let answer = worker.ask(request, limit)?;
+            self.put_back(worker);
+            answer
+        };
+        let Request::Compile(device, _) = request else {
+            return ask();
+        };
+        let is_refusal = |answer: &Answer| matches!(answer, Err(CompileError::NoContext(_)));
+        let is_exclusive = || self.state().exclusive.get(device).copied();
+        if is_exclusive() != Some(true) {
+            let _shared = self.floor.read();
+            let answer = ask();
+            if !is_refusal(&answer) || is_exclusive() == Some(false) {
+                return answer;
+            }
+        }
+        let _alone = self.floor.write();
+        if is_exclusive() == Some(true) {
+            let answer = ask();
+            if !is_refusal(&answer) {
+                return answer;
+            }
+        }
+        let idle = std::mem::take(&mut self.state().idle);
+        drop(idle);
+        let answer = ask();
+        self.state().exclusive.insert(*device, !is_refusal(&answer));
+        answer
+    }
+
+    fn put_back(&self, worker: Worker) {
+        let mut state = self.state();
+        state.idle.push(worker);
+        // Each holds a context, and on a GPU hundreds of megabytes with it.
+        let surplus = (state.idle.len() > self.most_idle).then(|| state.idle.remove(0));
+        drop(state);
+        drop(surplus);
+    }
+
+    /// Ends the idle workers, unless someone is in line for one.
+    pub fn dismiss(&self) {
+        let _shared = self.floor.read();
+        let mut state = self.state();
+        if state.waiting.is_empty() {
+            let mut idle = std::mem::take(&mut state.idle);
+            drop(state);
+            // All at once, since each takes its time to die.
+            idle.iter_mut().for_each(Worker::kill);
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}

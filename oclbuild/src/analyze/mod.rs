@@ -1,0 +1,148 @@
+//! From settings and files to a bundle of sources: what the programs are and what they offer.
+//! No driver takes part, so the result is the same on every machine.
+
+mod discover;
+mod disk;
+mod exclude;
+mod flags;
+mod fragments;
+mod program;
+pub(crate) mod signature;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use oclbuild_core::c::Files;
+use oclbuild_core::format::bundle::{BundleData, Head, NotAProgram};
+use oclbuild_core::format::codec;
+use oclbuild_core::model::Defines;
+
+use self::discover::Candidate;
+pub(crate) use self::disk::{Disk, is_hidden};
+use self::signature::Interface;
+use crate::config::Project;
+use crate::diagnostics::Report;
+use crate::error::{Result, StageError};
+use crate::jobs::Jobs;
+
+/// What a project's sources hold.
+pub struct Analysis {
+    /// The bundle, with no binaries yet.
+    pub bundle: BundleData,
+    /// What is wrong with the programs that had to be left out, and any warnings.
+    pub report: Report,
+    pub(crate) interfaces: BTreeMap<String, Interface>,
+    /// The defines that all programs share.
+    pub(crate) defines: Defines,
+    pub(crate) disk: Disk,
+    /// The kernel folders.
+    pub(crate) folders: Vec<PathBuf>,
+}
+
+impl Analysis {
+    /// Whether the file with the real path `file` is one of the sources.
+    pub fn reads(&self, file: &Path) -> bool {
+        let mut real = self
+            .disk
+            .consulted()
+            .into_iter()
+            .flat_map(std::fs::canonicalize);
+        real.any(|it| it == file)
+    }
+
+    /// Whether the folder `kernels` holds a `.cl` file that no setting leads to.
+    pub fn has_unread_kernels(&self) -> bool {
+        let mut files = walkdir::WalkDir::new(self.disk.path("kernels"))
+            .into_iter()
+            .flatten();
+        let is_read = |path: &Path| path.canonicalize().is_ok_and(|it| self.reads(&it));
+        let is_unread =
+            |path: &Path| path.extension().is_some_and(|it| it == "cl") && !is_read(path);
+        self.folders.is_empty() && files.any(|it| is_unread(it.path()))
+    }
+}
+
+/// Finds the programs of `project` and reads their kernels. Faulty ones go into the report and are
+/// left out, so that drivers can still try the rest.
+pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
+    let mut disk = Disk::new(&project.root, project.out_dir.as_deref());
+    let layout =
+        discover::layout(&project.settings, &mut disk).map_err(|bad| project.explain(bad))?;
+    let read = |candidate: &Candidate| {
+        let open = |name: &String| {
+            disk.open(name)
+                .ok_or_else(|| StageError::File(format!("cannot read {name}")))
+        };
+        let roots = candidate
+            .files
+            .iter()
+            .map(open)
+            .collect::<Result<Vec<_>>>()?;
+        Ok(program::read(candidate, &roots, &disk))
+    };
+    let programs = jobs
+        .map(&layout.candidates, read)
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
+    let includers = fragments::includers(&layout.candidates, &programs);
+
+    let id = [Some(&project.crate_name), project.settings.name.as_ref()]
+        .into_iter()
+        .flatten();
+    let (id, search) = (
+        Vec::from_iter(id.cloned()).join("/"),
+        layout.shared.search.clone(),
+    );
+    let mut bundle = BundleData {
+        head: Head { id, search },
+        others: layout.parts.clone(),
+        ..BundleData::default()
+    };
+    let (mut report, mut interfaces) = (Report::default(), BTreeMap::new());
+    // Headers that no program includes are there for programs made at run time.
+    let headers = layout.headers.iter().filter_map(|name| disk.open(name));
+    let mut files: Vec<_> = headers.filter(|file| file.defect.is_none()).collect();
+    let text_of = |file: &str| disk.text_of(file);
+    for ((candidate, program), includer) in layout.candidates.iter().zip(programs).zip(includers) {
+        let name = candidate.name.clone();
+        files.extend(program.iter().flat_map(|it| it.files.clone()));
+        match (includer, program) {
+            (Some(includer), _) => {
+                _ = bundle
+                    .others
+                    .insert(name, NotAProgram::IncludedBy(includer.into()))
+            }
+            (None, Err(error)) => report.add_source_error(&name, &error, true, &text_of),
+            (None, Ok(program)) if program.interface.has_kernels || candidate.is_declared => {
+                program
+                    .likely_fault
+                    .inspect(|it| report.add_source_error(&name, it, false, &text_of));
+                bundle.sources.insert(name.clone(), program.source);
+                bundle.programs.insert(name.clone(), program.record);
+                interfaces.insert(name, program.interface);
+            }
+            (None, Ok(program)) if program.record.kernels.is_empty() => {
+                _ = bundle.others.insert(name, NotAProgram::NoKernel)
+            }
+            (None, Ok(program)) => {
+                bundle.sources.insert(name.clone(), program.source);
+                bundle.templates.insert(name, program.record);
+            }
+        }
+    }
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    files.dedup_by(|a, b| a.name == b.name);
+    let compressed = jobs.map(&files, |file| codec::compress(&file.text, crate::compress));
+    for (file, compressed) in files.iter().zip(compressed) {
+        bundle.files.insert(file.name.to_string(), compressed?);
+    }
+    let folders = layout.folders.iter().map(|name| disk.path(name)).collect();
+    Ok(Analysis {
+        bundle,
+        report,
+        interfaces,
+        defines: layout.shared.defines,
+        disk,
+        folders,
+    })
+}

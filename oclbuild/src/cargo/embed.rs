@@ -1,0 +1,130 @@
+//! Decides which binaries go into a bundle, and what is an error and what only a warning.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use oclbuild_core::compile::CompileError;
+use oclbuild_core::format::bundle::{Bundle, BundleData};
+use oclbuild_core::format::pack::Pack;
+use oclbuild_core::model::Contradiction;
+use oclbuild_core::resolve::{Query, Resolver, Shipped};
+
+use crate::analyze::Analysis;
+use crate::config::Precompile;
+use crate::diagnostics::Report;
+use crate::error::Result;
+use crate::packs;
+use crate::precompile::{Compiled, Outcome, look_up};
+
+/// The circumstances of a build.
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    pub mode: Precompile,
+    /// Whether whoever builds can mend the kernels, rather than merely depends on the crate.
+    pub is_author: bool,
+}
+
+impl Policy {
+    /// Whether a missing binary is an error.
+    pub fn is_strict(self) -> bool {
+        matches!(self.mode, Precompile::Require | Precompile::Locked)
+    }
+}
+
+/// What `packs` have for the programs of `sources`, and a report of the programs that they lack
+/// and that this machine's devices have not `compiled` either.
+pub(super) fn from_packs<'a>(
+    sources: Bundle<'a>,
+    (packs, shipped): (&'a [(PathBuf, Pack)], &Shipped),
+    compiled: &[Compiled],
+    policy: Policy,
+) -> Result<(Vec<Compiled<'a>>, Report)> {
+    let (mut found, mut report) = (Vec::new(), Report::default());
+    let resolver = Resolver::of(shipped.clone());
+    let (programs, mut seen) = (sources.programs()?, BTreeSet::new());
+    for (path, Pack { device, .. }) in packs.iter().filter(|it| seen.insert(it.1.device.digest)) {
+        let (identity, mut stale, mut is_missing) = (&device.identity, Vec::new(), false);
+        for (program, record) in programs
+            .iter()
+            .filter(|it| it.1.unit.unmet(identity).is_none())
+        {
+            let query = Query::new(&record.unit, device);
+            if let (Some(binary), origin) = look_up(&resolver, &query) {
+                found.push(Compiled {
+                    program,
+                    device,
+                    key: query.key,
+                    outcome: Outcome::Built(binary, origin),
+                });
+            } else if record.unit.unlisted_version(identity).is_none() {
+                stale.push(*program);
+                let makes_up =
+                    |it: &Compiled| it.key == query.key && matches!(it.outcome, Outcome::Built(..));
+                is_missing |= !compiled.iter().any(makes_up);
+            }
+        }
+        if !stale.is_empty() {
+            let (path, stale, folder) = (path.display(), stale.join("`, `"), packs::FOLDER);
+            let message = format!(
+                "the pack {path} is stale: it has no current binary of `{stale}`. To refresh it, build \
+                 with OCLBUILD_PRECOMPILE=never and run `oclbuild pack EXECUTABLE --out {folder}` on \
+                 a machine with {identity}, driver {}",
+                identity.driver_version,
+            );
+            report.add_message(policy.is_strict() && is_missing, &message);
+        }
+    }
+    Ok((found, report))
+}
+
+/// The bundle of `analysis` with the binaries among `results`, and a report on all of those.
+pub(super) fn embed(
+    analysis: &Analysis,
+    sources: &Bundle,
+    mut results: Vec<Compiled>,
+    policy: Policy,
+) -> Result<(BundleData, Report)> {
+    let (mut bundle, mut report) = (analysis.bundle.clone(), Report::default());
+    results.sort_by_key(|it| it.program);
+    for results in results.chunk_by_mut(|a, b| a.program == b.program) {
+        let program = results[0].program;
+        let is_against = |it: &Compiled| {
+            matches!(
+                it.outcome,
+                Outcome::Skipped(_) | Outcome::Failed(CompileError::Rejected { .. })
+            )
+        };
+        let is_broken = policy.is_author && results.iter().all(is_against);
+        let lacking = results.iter().map(|it| match &it.outcome {
+            Outcome::Skipped(what) => Some(&**what),
+            _ => None,
+        });
+        if let Some(lacking) = lacking
+            .collect::<Option<BTreeSet<_>>>()
+            .filter(|_| is_broken)
+        {
+            let lacking = Vec::from_iter(lacking).join(" or ");
+            report.add_message(
+                false,
+                &format!("no device here takes the program `{program}`, for lack of {lacking}"),
+            );
+        }
+        for compiled in results {
+            if let Outcome::Built(binary, _) = &mut compiled.outcome {
+                let info = &mut binary.info;
+                // A version 1 pack was made without assertions, so its argument info has to serve.
+                for kernel in &analysis.interfaces[program].kernels {
+                    let reported = info.kernels.iter().find(|it| it.name == kernel.name);
+                    let cause = reported.and_then(|it| kernel.check(it.args.as_ref()?).err());
+                    info.contradictions.extend(cause.map(|cause| Contradiction {
+                        kernel: kernel.name.clone(),
+                        cause,
+                    }));
+                }
+                bundle.add_binary(program, compiled.device, compiled.key, binary);
+            }
+            report.add_outcome(sources, compiled, policy.is_strict() || is_broken)?;
+        }
+    }
+    Ok((bundle, report))
+}

@@ -1,0 +1,179 @@
+//! The builder: all that `oclbuild.toml` can say, in code.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use oclbuild_core::cache::Place;
+use oclbuild_core::model::spell;
+
+use crate::config::{Config, Flags, Precompile, ProgramConfig};
+
+/// The settings of one bundle. Paths are relative to the folder of `Cargo.toml`.
+///
+/// They add to those of `oclbuild.toml`, and win where both set the same thing.
+#[derive(Clone, Debug, Default)]
+pub struct Build(pub(crate) Config);
+
+impl Build {
+    /// No settings yet. With no folder and no program given, the folder is `kernels`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the bundle, for `include_kernels!("name")`, so that a crate can have several.
+    ///
+    /// `oclbuild.toml` describes the bundle with no name; give a named one its own with
+    /// [`config`](Self::config).
+    pub fn name(&mut self, name: impl Into<String>) -> &mut Self {
+        self.0.name = Some(name.into());
+        self
+    }
+
+    /// Reads this file in place of `oclbuild.toml`. Paths in it are relative to it.
+    pub fn config(&mut self, file: impl AsRef<Path>) -> &mut Self {
+        self.0.config = Some(file.as_ref().to_owned());
+        self
+    }
+
+    /// Finds programs in `dir` and below. Includes are looked up there as well.
+    pub fn dir(&mut self, dir: impl AsRef<Path>) -> &mut Self {
+        self.0.dirs.push(dir.as_ref().to_owned().into());
+        self
+    }
+
+    /// Looks up includes in `dir`.
+    pub fn include(&mut self, dir: impl AsRef<Path>) -> &mut Self {
+        self.0.include.push(dir.as_ref().to_owned().into());
+        self
+    }
+
+    /// Finds no programs in the files or folders that match a pattern like `kernels/drafts/**`.
+    pub fn exclude(&mut self, pattern: impl Into<String>) -> &mut Self {
+        self.0.exclude.push(pattern.into().into());
+        self
+    }
+
+    /// The OpenCL C version: `"CL1.2"`, which is the default, another such as `"CL3.0"`, or
+    /// `"highest"` for each device's newest.
+    pub fn std(&mut self, version: impl Into<String>) -> &mut Self {
+        self.0.flags.std = Some(version.into().into());
+        self
+    }
+
+    /// Defines a macro in every program. `name` may have parameters, as in `SQUARE(x)`.
+    pub fn define(&mut self, name: impl Into<String>, value: impl ToString) -> &mut Self {
+        self.0
+            .flags
+            .defines
+            .push((name.into(), spell(value)).into());
+        self
+    }
+
+    /// Passes compiler options for every program. `-D`, `-I` and `-cl-std=` mean the same as
+    /// [`define`](Self::define), [`include`](Self::include) and [`std`](Self::std).
+    pub fn option(&mut self, option: impl Into<String>) -> &mut Self {
+        self.0.flags.options.push(option.into().into());
+        self
+    }
+
+    /// Adds settings for one program, or a named variant of a file.
+    pub fn program(&mut self, program: Program) -> &mut Self {
+        self.0.programs.push(program.0);
+        self
+    }
+
+    /// Which binaries to embed, unless `OCLBUILD_PRECOMPILE` says.
+    pub fn precompile(&mut self, mode: Precompile) -> &mut Self {
+        self.0.precompile = Some(mode);
+        self
+    }
+
+    /// How long a driver may take over one program, unless `OCLBUILD_TIMEOUT` says. The default
+    /// is ten minutes.
+    pub fn timeout(&mut self, limit: Duration) -> &mut Self {
+        self.0.timeout = Some(limit);
+        self
+    }
+
+    /// Lets debug builds call `Library::reload`. Release builds are not affected.
+    pub fn reload(&mut self, allow: bool) -> &mut Self {
+        self.0.reload = Some(allow);
+        self
+    }
+
+    /// Keeps the cache in `folder`, in place of `OCLBUILD_CACHE_DIR`.
+    pub fn cache_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.0.cache.place = Some(Place::Folder(folder.into()));
+        self
+    }
+
+    /// Reads and writes no cache.
+    pub fn no_cache(&mut self) -> &mut Self {
+        self.0.cache.place = Some(Place::Off);
+        self
+    }
+
+    /// Limits the cache to `bytes`, in place of `OCLBUILD_CACHE_SIZE`.
+    pub fn cache_size(&mut self, bytes: u64) -> &mut Self {
+        self.0.cache.size = Some(bytes);
+        self
+    }
+}
+
+/// A `[[program]]` entry: settings for one program, or a named variant of a file.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Program(ProgramConfig);
+
+impl Program {
+    /// The program `name`. With no [`file`](Self::file), it is the one found under that name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(ProgramConfig {
+            name: name.into().into(),
+            files: Vec::new(),
+            flags: Flags::default(),
+            requires: Vec::new(),
+            work_groups: Vec::new(),
+        })
+    }
+
+    /// Adds a source file. Several are joined in order.
+    pub fn file(mut self, file: impl AsRef<Path>) -> Self {
+        self.0.files.push(file.as_ref().to_owned().into());
+        self
+    }
+
+    /// As [`Build::std`], for this program.
+    pub fn std(mut self, version: impl Into<String>) -> Self {
+        self.0.flags.std = Some(version.into().into());
+        self
+    }
+
+    /// As [`Build::define`], for this program.
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.0
+            .flags
+            .defines
+            .push((name.into(), spell(value)).into());
+        self
+    }
+
+    /// As [`Build::option`], for this program.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.0.flags.options.push(option.into().into());
+        self
+    }
+
+    /// Names an extension or OpenCL C feature. Devices without it skip the program, and asking
+    /// for the program there is a clear error.
+    pub fn requires(mut self, name: impl Into<String>) -> Self {
+        self.0.requires.push(name.into().into());
+        self
+    }
+
+    /// Prepares a local size, for drivers that would otherwise compile again at first launch.
+    pub fn work_group(mut self, size: [u32; 3]) -> Self {
+        self.0.work_groups.push(size.to_vec().into());
+        self
+    }
+}

@@ -1,0 +1,83 @@
+//! What the user asked for, through the builder and in `oclbuild.toml`.
+
+mod builder;
+mod file;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::builder::{Build, Program};
+pub use self::file::time_limit;
+pub use self::settings::Precompile;
+pub(crate) use self::settings::{BadSetting, Config, Flags, Given, ProgramConfig};
+use crate::diagnostics;
+use crate::error::{Result, StageError};
+
+/// A crate and what its build script asked for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Project {
+    /// The folder of `Cargo.toml`.
+    pub(crate) root: PathBuf,
+    /// Cargo's `OUT_DIR`.
+    pub(crate) out_dir: Option<PathBuf>,
+    pub(crate) crate_name: String,
+    pub(crate) settings: Config,
+    /// The name and text of the configuration file, once that is read.
+    config: Option<(String, String)>,
+}
+
+impl Project {
+    /// The crate `crate_name` in the folder `root`, as `build` describes it.
+    pub fn new(root: &Path, crate_name: &str, build: &Build) -> Self {
+        Self {
+            root: root.to_owned(),
+            out_dir: None,
+            crate_name: crate_name.to_owned(),
+            settings: build.0.clone(),
+            config: None,
+        }
+    }
+
+    /// The configuration file that applies, whether or not it exists.
+    pub(crate) fn config_file(&self) -> Option<PathBuf> {
+        let default = self.settings.name.is_none().then(|| file::FILE_NAME.into());
+        self.settings.config.clone().or(default)
+    }
+
+    /// This project with its configuration file read.
+    pub fn configured(&self) -> Result<Self> {
+        let mut project = self.clone();
+        let is_asked_for = self.settings.config.is_some();
+        let file = self.config_file();
+        let Some(file) = file.filter(|it| is_asked_for || self.root.join(it).exists()) else {
+            return Ok(project);
+        };
+        let name = file.display().to_string();
+        let bytes = std::fs::read(self.root.join(&file))
+            .map_err(|it| StageError::File(format!("cannot read {name}: {it}")))?;
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = before.split(|&byte| byte == b'\n').count();
+            StageError::Input(format!(
+                "{name}:{line}: this is not UTF-8; save the file as UTF-8"
+            ))
+        })?;
+        let folder = file.parent().unwrap_or(Path::new(""));
+        let merged = file::merge(&mut project.settings, &text, folder);
+        project.config = Some((name, text));
+        merged.map_err(|bad| project.explain(bad))?;
+        Ok(project)
+    }
+
+    pub(crate) fn explain(&self, bad: BadSetting) -> StageError {
+        match (&self.config, bad.span) {
+            (Some((name, text)), Some(span)) => {
+                let snippet = diagnostics::render_span(name, text, span, &bad.cause);
+                StageError::Input(format!("cannot use {name}\n\n{snippet}"))
+            }
+            _ => StageError::Input(bad.cause),
+        }
+    }
+}

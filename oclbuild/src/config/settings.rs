@@ -1,0 +1,86 @@
+//! What the user asked for, in `oclbuild.toml` or through the builder, not yet checked.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use oclbuild_core::cache;
+use serde::{Deserialize, Serialize};
+
+/// Which binaries a build embeds. `OCLBUILD_PRECOMPILE` overrides the choice made in the crate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Precompile {
+    /// Those in packs, and those for this machine's devices where that works.
+    #[default]
+    Auto,
+    /// As `Auto`, and a missing binary is an error.
+    Require,
+    /// None: only source is embedded.
+    Never,
+    /// Those in packs. No driver or cache is opened, and a stale pack is an error.
+    Locked,
+}
+
+/// A value, and where `oclbuild.toml` gives it if it does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Given<T> {
+    pub value: T,
+    pub span: Option<Range<usize>>,
+}
+
+impl<T> From<T> for Given<T> {
+    fn from(value: T) -> Self {
+        Self { value, span: None }
+    }
+}
+
+/// What can be said for all programs as well as for one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Flags {
+    pub std: Option<Given<String>>,
+    pub options: Vec<Given<String>>,
+    pub defines: Vec<Given<(String, String)>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ProgramConfig {
+    pub name: Given<String>,
+    pub files: Vec<Given<PathBuf>>,
+    pub flags: Flags,
+    pub requires: Vec<Given<String>>,
+    pub work_groups: Vec<Given<Vec<u32>>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Config {
+    pub name: Option<String>,
+    pub config: Option<PathBuf>,
+    pub dirs: Vec<Given<PathBuf>>,
+    pub include: Vec<Given<PathBuf>>,
+    pub exclude: Vec<Given<String>>,
+    /// In the order in which they apply: the file's, then the builder's.
+    pub file_flags: Flags,
+    pub flags: Flags,
+    pub programs: Vec<ProgramConfig>,
+    pub precompile: Option<Precompile>,
+    pub timeout: Option<Duration>,
+    pub reload: Option<bool>,
+    pub cache: cache::CacheSettings,
+}
+
+/// A setting that cannot be used.
+pub(crate) struct BadSetting {
+    pub cause: String,
+    pub span: Option<Range<usize>>,
+}
+
+impl<T> Given<T> {
+    pub fn refuse(&self, cause: impl ToString) -> BadSetting {
+        BadSetting {
+            cause: cause.to_string(),
+            span: self.span.clone(),
+        }
+    }
+}
