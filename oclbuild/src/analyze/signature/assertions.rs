@@ -5,7 +5,7 @@
 //!
 //! ```c
 //! __kernel void (k)(__global const struct point *, long);
-//! typedef char ok[(sizeof(struct point) == 8) & (__builtin_offsetof(struct point, y) == 4) ? 1 : -1];
+//! typedef char ok[((sizeof(struct point) == 8) & (__builtin_offsetof(struct point, y) == 4)) ? 1 : -1];
 //! ```
 
 use std::collections::HashMap;
@@ -45,7 +45,7 @@ fn all_hold(name: &str, facts: &[String]) -> String {
     // Short runs keep a compiler from recursing deeply, and `&&` on constants draws a warning.
     let each = |(run, facts): (usize, &[String])| {
         format!(
-            "typedef char __oclbuild_{name}_{run}[({}) ? 1 : -1];",
+            "typedef char __oclbuild_{name}_{run}[(({})) ? 1 : -1];",
             facts.join(") & (")
         )
     };
