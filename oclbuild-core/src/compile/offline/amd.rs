@@ -1,0 +1,180 @@
+//! AMD's runtime compiles with clang and ROCm's device libraries, and so can any machine.
+
+use std::path::{Path, PathBuf};
+
+use elf::ElfBytes;
+use elf::endian::LittleEndian;
+use serde::{Deserialize, Serialize};
+
+use super::{OfflineError, OfflineTarget, Output, Programs, SAMPLE, Search, Toolchain};
+use super::{options, tools, unreadable};
+use crate::architecture::amd::has_images;
+use crate::architecture::{GpuVendor, Release};
+use crate::key::Hasher;
+
+pub(super) const INSTALL: &str = "install clang 17 or newer with its lld, and the ROCm device \
+    libraries for that version (ROCm's rocm-llvm and rocm-device-libs, or Debian's clang-17, \
+    lld-17 and rocm-device-libs-17)";
+
+const CLANGS: &[&str] = &[
+    "clang", "clang-17", "clang-18", "clang-19", "clang-20", "clang-21", "clang-22",
+];
+const TARGET: &str = "--target=amdgcn-amd-amdhsa";
+const BITCODE: &str = "amdgcn/bitcode";
+
+/// clang links only the library functions that the source names, and later turns `printf` into a
+/// call of one that it does not name.
+const PRINTF_SUPPORT: &str = "global char *__printf_alloc(uint);\n\
+    global char *__oclbuild_printf_alloc(uint size) { return __printf_alloc(size); }\n";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Clang {
+    path: PathBuf,
+    /// The folder of the device libraries.
+    libraries: PathBuf,
+}
+
+/// The first release of AMD's runtime that was built on this major version of LLVM: those of ROCm
+/// 5.7, 6.2 and 6.4, and then anything later.
+fn oldest_driver(llvm: u32) -> Option<Release> {
+    let build = match llvm {
+        ..17 => return None,
+        17 => 3590,
+        18 => 3625,
+        19 => 3649,
+        20.. => 3650,
+    };
+    Some(Release(vec![build, 0]))
+}
+
+pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
+    tools::first_working(
+        search.programs(CLANGS, &["/opt/rocm/llvm"]),
+        "clang",
+        |path| {
+            let version = tools::ask(path, &["--version"], scratch)?;
+            let llvm = Release::after("clang version ", &version);
+            let oldest_driver = llvm.and_then(|it| oldest_driver(it.0[0]));
+            let oldest_driver =
+                oldest_driver.ok_or(OfflineError::Tool("it is older than clang 17".into()))?;
+            let version = version.lines().next().unwrap_or_default();
+            let processors = tools::ask(
+                path,
+                &[TARGET, "-nogpulib", "--print-supported-cpus"],
+                scratch,
+            )?;
+
+            let mut search = search.clone();
+            search.path.insert(
+                0,
+                tools::ask(path, &["-print-resource-dir"], scratch)?.into(),
+            );
+            let folders = search.find(
+                &[BITCODE.into()],
+                &["lib", "lib/x86_64-linux-gnu"],
+                &["/opt/rocm"],
+            );
+            tools::first_working(
+                folders,
+                "the folder of ROCm's device libraries",
+                |libraries| {
+                    let mut known = GpuVendor::Amd.architectures();
+                    known.retain(|it| {
+                        let library = it.name.replace("gfx", "oclc_isa_version_") + ".bc";
+                        processors.split_whitespace().any(|word| word == it.name)
+                            && libraries.join(library).exists()
+                    });
+                    let first = known
+                        .first()
+                        .ok_or(OfflineError::Tool("it knows no card".into()))?;
+                    let clang = Clang {
+                        path: path.to_owned(),
+                        libraries: libraries.to_owned(),
+                    };
+                    clang.compile(&first.name, SAMPLE, "", scratch)?;
+
+                    let mut hasher = Hasher::new("device libraries");
+                    for name in ["opencl.bc", "ocml.bc", "ockl.bc"] {
+                        hasher.field(
+                            name,
+                            crc32fast::hash(&tools::read(&libraries.join(name))?).to_le_bytes(),
+                        );
+                    }
+                    let targets = known.into_iter().map(|architecture| OfflineTarget {
+                        architecture,
+                        compiler: format!(
+                            "{version}, device libraries {}",
+                            hasher.finish().short()
+                        ),
+                        oldest_driver: oldest_driver.clone(),
+                    });
+                    Ok(Toolchain {
+                        targets: targets.collect(),
+                        programs: Programs::Amd(clang),
+                    })
+                },
+            )
+        },
+    )
+}
+
+impl Clang {
+    pub fn files(&self) -> Vec<&Path> {
+        vec![&self.path, &self.libraries]
+    }
+
+    pub fn compile(
+        &self,
+        name: &str,
+        text: &[u8],
+        options: &str,
+        scratch: &Path,
+    ) -> Result<Output, OfflineError> {
+        let options = options::checked(options, |it| it == "-cl-uniform-work-group-size")?;
+        tools::write(&scratch.join("program.cl"), text)?;
+        let mut command = tools::command(&self.path, scratch);
+        command.args([
+            "--no-default-config",
+            "-fno-crash-diagnostics",
+            "-x",
+            "cl",
+            "-O3",
+            TARGET,
+        ]);
+        command.args([&format!("-mcpu={name}"), "-mcode-object-version=5"]);
+        let mut libraries = std::ffi::OsString::from("--rocm-device-lib-path=");
+        libraries.push(&self.libraries);
+        command.arg(libraries);
+        // The runtime defines these two macros itself.
+        command.arg("-D__OPENCL_VERSION__=200");
+        command.args(has_images(name).then_some("-D__IMAGE_SUPPORT__=1"));
+        if text.windows(6).any(|it| it == b"printf") {
+            tools::write(&scratch.join("printf.h"), PRINTF_SUPPORT.as_bytes())?;
+            command.args(["-include", "printf.h"]);
+        }
+        command
+            .args(options)
+            .args(["program.cl", "-o", "program.hsaco"]);
+        let is_rejection = |_, log: &str| log.contains("error: ") && !log.contains("Stack dump:");
+        let log = tools::run(&mut command, is_rejection)?;
+        let binary = tools::take(&scratch.join("program.hsaco"))?;
+        Ok(Output {
+            kernels: kernel_names(&binary).map_err(unreadable)?,
+            log,
+            binary,
+        })
+    }
+}
+
+/// Each kernel has a descriptor, whose symbol is the kernel's name and `.kd`.
+fn kernel_names(binary: &[u8]) -> Result<Vec<String>, elf::ParseError> {
+    let file = ElfBytes::<LittleEndian>::minimal_parse(binary)?;
+    let mut kernels = Vec::new();
+    if let Some((symbols, names)) = file.dynamic_symbol_table()? {
+        for symbol in symbols {
+            let kernel = names.get(symbol.st_name as usize)?.strip_suffix(".kd");
+            kernels.extend(kernel.map(str::to_owned));
+        }
+    }
+    Ok(kernels)
+}
