@@ -121,6 +121,9 @@ impl Ocloc {
         };
         // The exit code is OpenCL's CL_BUILD_PROGRAM_FAILURE, which Unix cuts to a byte.
         let log = match tools::run(&mut command, |code, _| code as i8 == -11) {
+            Err(OfflineError::Rejected(log)) if log.contains("images should not be used") => {
+                Err(OfflineError::Lacks("images".into()))
+            }
             Err(OfflineError::Rejected(log)) => {
                 Err(OfflineError::Rejected(tools::without(&log, is_noise)))
             }

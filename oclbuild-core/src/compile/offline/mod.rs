@@ -48,6 +48,9 @@ pub enum OfflineError {
     /// The compiler would not treat this option as the card's driver does.
     #[error("the offline compiler cannot honour the option `{0}`")]
     Option(String),
+    /// The program uses something that these cards lack, so it could not run on them in any form.
+    #[error("these cards have no {0}")]
+    Lacks(String),
     /// The compiler is missing, did not start, crashed or wrote something unreadable.
     #[error("{0}")]
     Tool(String),
