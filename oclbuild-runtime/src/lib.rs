@@ -48,6 +48,7 @@ mod error;
 mod library;
 mod loader;
 mod preload;
+mod probes;
 mod program;
 mod reload;
 pub mod typed;

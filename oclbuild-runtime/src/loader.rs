@@ -5,15 +5,17 @@ use std::sync::OnceLock;
 
 use oclbuild_core::Environment;
 use oclbuild_core::cache::{Cache, CacheSettings, FileType, Offence, Quarantine};
-use oclbuild_core::compile::opencl::{ClProgram, Context, DeviceId, InProcess};
+use oclbuild_core::compile::opencl::{ClProgram, Context, DeviceId, InProcess, failed};
 use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::compile::{CompileError, Emit, Job, Output, compile_and_store};
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
+use oclbuild_core::model::architecture::{Architecture, Card};
 use oclbuild_core::model::{Contradiction, Device, Digest, Provenance};
 use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
 
 use crate::definition::{Definition, Text};
+use crate::probes::Probes;
 use crate::{CallError, Error, Miss, Origin, Result, Settings, Unusable};
 
 /// For each device of a program, a binary that is ready for the driver, and where those come from.
@@ -32,6 +34,8 @@ pub(crate) type Refusals = Vec<(Digest, CallError)>;
 pub(crate) struct Built {
     pub program: ClProgram,
     pub origin: Origin,
+    /// The architecture whose binary it was made from.
+    pub architecture: Option<Architecture>,
     /// The quarantine's names for the stored binaries that it was made from.
     pub ids: Vec<Digest>,
     /// The launchers that do not fit it.
@@ -44,7 +48,8 @@ pub(crate) struct Built {
 pub(crate) struct Loader {
     pub bundle: Option<Bundle<'static>>,
     pub vendor: &'static Vendor,
-    devices: Vec<(DeviceId, Device)>,
+    devices: Vec<(DeviceId, Device, Option<Card>)>,
+    probes: Probes,
     ban: Option<Miss>,
     cache_settings: CacheSettings,
     cache: OnceLock<Result<(Cache, Quarantine), Unusable>>,
@@ -61,7 +66,9 @@ impl Loader {
     ) -> Result<Self> {
         let (environment, mut devices) = (Environment::read(), Vec::new());
         for id in ids {
-            devices.push((*id, Device::from(id.identity(&environment)?)));
+            let identity = id.identity(&environment)?;
+            let card = id.card(&identity);
+            devices.push((*id, Device::from(identity), card));
         }
         let first = &devices[0].1.identity;
         Ok(Self {
@@ -69,6 +76,7 @@ impl Loader {
             vendor: Vendor::of(first),
             ban: resolve::ban(first, settings.from_source, &environment),
             devices,
+            probes: Probes::default(),
             cache_settings: settings.cache.or_from(&environment),
             cache: OnceLock::new(),
             context,
@@ -132,15 +140,45 @@ impl Loader {
         let checksum = |it: Bundle| it.archive().checksum();
         let is_new = !matches!(definition.text, Text::Embedded(own) if Some(checksum(own)) == self.bundle.map(checksum));
         let reads_files = definition.reads_files;
-        let query = |device| Query {
+        let query = |device, card| Query {
+            card,
             is_new,
             reads_files,
             ..Query::in_group(unit, device, &group)
         };
-        Ok(able().map(|(id, device)| (*id, query(device))).collect())
+        Ok(able()
+            .map(|(id, device, card)| (*id, query(device, card.as_ref())))
+            .collect())
     }
 
-    /// Our share of loading: everything short of the driver.
+    /// `candidate`, once the probe of its architecture has passed, if it has one.
+    fn probed<'c>(
+        &self,
+        candidate: Candidate<'c>,
+        on: &(DeviceId, Query),
+    ) -> Result<Candidate<'c>, Miss> {
+        let verdict = self
+            .probes
+            .admit(&candidate, on, &self.context, self.quarantine());
+        verdict.map(|()| candidate)
+    }
+
+    /// `program`, unless the driver has compiled it anew in place of loading its binaries.
+    fn loaded_as_it_is(
+        &self,
+        program: ClProgram,
+        devices: &[DeviceId],
+    ) -> Result<ClProgram, CallError> {
+        let is_said = |sign| devices.iter().any(|it| program.log(*it).contains(sign));
+        match self.vendor.sign_of_recompiling.is_some_and(is_said) {
+            true => Err(failed("clBuildProgram")(
+                opencl3::error_codes::CL_INVALID_BINARY,
+            )),
+            false => Ok(program),
+        }
+    }
+
+    /// Our share of loading: everything short of the driver, apart from a probe.
     pub fn prepare(&self, definition: &Definition, refusals: &Refusals) -> Result<Prepared> {
         let take =
             |candidate: Candidate<'static>| match refusals.iter().find(|it| it.0 == candidate.id) {
@@ -150,8 +188,8 @@ impl Loader {
                     .map_err(Miss::Damaged),
             };
         let (resolver, mut prepared) = (self.resolver(), Prepared(Vec::new(), Origin::Embedded));
-        for (_, query) in self.queries(definition)? {
-            match resolver.resolve(&query, take) {
+        for pair in self.queries(definition)? {
+            match resolver.resolve(&pair.1, |it| self.probed(it, &pair).and_then(take)) {
                 (None, origin) => return Ok(Prepared(Vec::new(), origin)),
                 (Some(binary), origin) => {
                     prepared.0.push(binary);
@@ -194,8 +232,12 @@ impl Loader {
             let (ids, bytes): (Vec<_>, Vec<_>) = binaries.iter().map(|it| (it.0.id, &it.1)).unzip();
             let load =
                 || ClProgram::from_binaries(&self.context, &devices, &bytes, &queries[0].1.options);
-            match self.guarded(&ids, load) {
+            match self
+                .guarded(&ids, load)
+                .and_then(|it| self.loaded_as_it_is(it, &devices))
+            {
                 Ok(program) => {
+                    let architecture = binaries[0].0.architecture.clone();
                     let contradictions = binaries
                         .into_iter()
                         .flat_map(|it| it.0.info.contradictions)
@@ -203,6 +245,7 @@ impl Loader {
                     return Ok(Built {
                         program,
                         origin,
+                        architecture,
                         ids,
                         contradictions,
                         device,
@@ -227,6 +270,7 @@ impl Loader {
         Ok(Built {
             program,
             origin,
+            architecture: None,
             ids,
             contradictions,
             device,
@@ -311,7 +355,7 @@ impl Loader {
             let (Ok(_), Some(quarantine)) = (resolver.cache_for(query), resolver.quarantine) else {
                 continue;
             };
-            let (found, _) = resolver.resolve(query, |it| Ok(is_final(it)));
+            let (found, _) = resolver.resolve(query, |it| self.probed(it, &pair[0]).map(is_final));
             if found == Some(true) || quarantine.offence(&query.key) == Some(Offence::Crashed) {
                 continue;
             }

@@ -67,6 +67,13 @@ impl Program {
         lock(&self.0.state).built.origin.clone()
     }
 
+    /// The target whose embedded binary it came from, such as `nvidia:sm_80`. A binary that was
+    /// made for this very device and driver has none.
+    pub fn target(&self) -> Option<String> {
+        let built = &lock(&self.0.state).built;
+        built.architecture.as_ref().map(ToString::to_string)
+    }
+
     /// The names of the kernels that it has on this device, sorted.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.names_in(&lock(&self.0.state).built)

@@ -9,17 +9,27 @@ use std::{fs, process, thread};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::opencl::{self, Context, DeviceId, InProcess};
 use oclbuild_core::compile::vendor::Vendor;
-use oclbuild_core::compile::{CompileError, Compiler};
+use oclbuild_core::compile::{CompileError, Compiler, Job};
 use oclbuild_core::format::codec::{self, Compressor};
 use oclbuild_core::model::{Digest, Listing};
 
 use crate::protocol::{ANSWER, Answer, DONE, Reply, Request};
 
+/// Runs the compilers that need no device. Only the build side has them, so that no application
+/// links them, and to this crate their requests and answers are just bytes. Given a job, the
+/// answer is an encoded `Binary`.
+pub type OfflineService = fn(&[u8], Option<Job>) -> Result<Vec<u8>, CompileError>;
+
 /// If this process was started as a worker, serves its parent and then exits. An executable that
 /// starts workers must call this before `main`, or first thing in it.
-pub fn serve_if_worker(environment: &Environment, compressor: Compressor) {
+pub fn serve_if_worker(
+    environment: &Environment,
+    compressor: Compressor,
+    offline: Option<OfflineService>,
+) {
     if environment.get(Environment::WORKER).is_some() {
-        let result = serve(environment, compressor).inspect_err(|error| eprintln!("{error}"));
+        let result =
+            serve(environment, compressor, offline).inspect_err(|error| eprintln!("{error}"));
         process::exit(result.is_err().into());
     }
 }
@@ -31,7 +41,11 @@ fn read_request(input: &mut impl Read) -> io::Result<Vec<u8>> {
     input.read_exact(&mut request).map(|()| request)
 }
 
-fn serve(environment: &Environment, compressor: Compressor) -> io::Result<()> {
+fn serve(
+    environment: &Environment,
+    compressor: Compressor,
+    offline: Option<OfflineService>,
+) -> io::Result<()> {
     let (sender, requests) = mpsc::channel();
     // Input ends when the parent does. This thread notices even while a driver hangs.
     thread::spawn(move || {
@@ -55,6 +69,12 @@ fn serve(environment: &Environment, compressor: Compressor) -> io::Result<()> {
                 let errors = listed.1.iter().map(ToString::to_string);
                 Ok(Reply::Devices(devices.collect(), errors.collect()))
             }
+            Request::Offline(request, job) => match offline {
+                Some(serve) => serve(&request, job).map(Reply::Offline),
+                None => Err(CompileError::Failed(
+                    "this worker has no offline compilers".into(),
+                )),
+            },
             Request::Open(digest) => open(&mut contexts, &listed.0, digest).map(|_| Reply::Opened),
             Request::Compile(digest, job) => {
                 open(&mut contexts, &listed.0, digest).and_then(|(id, vendor, context)| {

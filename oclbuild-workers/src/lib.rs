@@ -23,9 +23,10 @@ use std::{io, thread};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::compile::{CompileError, Compiler, Job, Output};
+use oclbuild_core::format::codec;
 use oclbuild_core::model::{Device, Listing, Selector};
 
-pub use self::child::serve_if_worker;
+pub use self::child::{OfflineService, serve_if_worker};
 use self::pool::Pool;
 use self::process::Setup;
 use self::protocol::{Reply, Request};
@@ -68,6 +69,8 @@ pub struct LocalDevice {
     pub driver_files: Vec<PathBuf>,
     /// Its driver's library, on systems that register drivers in files.
     pub library: Driver,
+    /// If it stands for an architecture, the request that has the [`OfflineService`] compile for it.
+    pub offline: Option<Vec<u8>>,
 }
 
 /// Some devices, and what went wrong in the search for others.
@@ -107,6 +110,23 @@ impl Workers {
         };
         self.pool
             .ask(&setup, None, request, self.timeout.min(LISTING_TIMEOUT))
+    }
+
+    /// Has a worker pass `request` and `job` to its [`OfflineService`].
+    pub fn ask_offline(&self, request: &[u8], job: Option<&Job>) -> Result<Vec<u8>, CompileError> {
+        let setup = Setup {
+            driver: None,
+            variables: Vec::new(),
+        };
+        let request = Request::Offline(request.to_vec(), job.cloned());
+        match self.pool.ask(&setup, None, &request, self.timeout) {
+            Ok(Reply::Offline(answer)) => Ok(answer),
+            other => {
+                self.check_room()
+                    .map_err(|it| CompileError::Disk(it.to_string()))?;
+                Err(protocol::unexpected(other))
+            }
+        }
     }
 
     /// The drivers that the loader would load, and where they are registered.
@@ -172,6 +192,7 @@ impl Workers {
                         listing,
                         driver_files,
                         library: library.clone(),
+                        offline: None,
                     }),
             );
         }
@@ -218,6 +239,14 @@ struct WorkerCompiler<'a> {
 
 impl Compiler for WorkerCompiler<'_> {
     fn compile(&self, job: &Job) -> Result<Output, CompileError> {
+        if let Some(request) = &self.device.offline {
+            let answer = self.workers.ask_offline(request, Some(job))?;
+            let binaries = vec![codec::decode(&answer).map_err(process::cannot_run)?.0];
+            return Ok(Output {
+                binaries,
+                ..Output::default()
+            });
+        }
         if self.hangs.load(Relaxed) >= MAX_HANGS && self.built.load(Relaxed) == 0 {
             return Err(CompileError::Failed(
                 "not tried, since the driver keeps timing out".into(),

@@ -20,6 +20,8 @@ pub enum Request {
     /// Makes this device's context now, rather than at its first program.
     Open(Digest),
     Compile(Digest, Job),
+    /// Something for the worker's `OfflineService`.
+    Offline(Vec<u8>, Option<Job>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +31,7 @@ pub enum Reply {
     Devices(Vec<(Listing, Vec<PathBuf>)>, Vec<String>),
     Opened,
     Built(Binary),
+    Offline(Vec<u8>),
 }
 
 pub type Answer = Result<Reply, CompileError>;

@@ -64,7 +64,12 @@ fn stats(cache: &Cache) -> Answer {
         ("binaries", &[FileType::Binary][..]),
         (
             "notes",
-            &[FileType::Refused, FileType::Crashed, FileType::Loading],
+            &[
+                FileType::Refused,
+                FileType::Crashed,
+                FileType::Loading,
+                FileType::Passed,
+            ],
         ),
         ("unfinished", &[FileType::Temporary]),
     ] {

@@ -24,14 +24,17 @@ pub enum FileType {
     Crashed,
     /// Says which binaries a process is loading now.
     Loading,
+    /// Says that a target's probe passed on a device.
+    Passed,
 }
 
-const ENDINGS: [(FileType, &str); 5] = [
+const ENDINGS: [(FileType, &str); 6] = [
     (FileType::Binary, "bin"),
     (FileType::Temporary, "tmp"),
     (FileType::Refused, "refused"),
     (FileType::Crashed, "crashed"),
     (FileType::Loading, "loading"),
+    (FileType::Passed, "passed"),
 ];
 
 impl FileType {

@@ -4,7 +4,8 @@
 //! ROOT/oclbuild-store/
 //!     3f/3f…9a.bin      a binary, by key
 //!     3f/3f…9a.tmp      one that is being written
-//!     notes/            the quarantine: binaries that were refused or that killed a process
+//!     notes/            the quarantine: binaries that were refused or that killed a process,
+//!                       and the verdicts of probes
 //!     ledger            the size log, which spares a write from listing the cache
 //! ```
 //!
@@ -23,7 +24,7 @@ use std::time::SystemTime;
 
 pub use self::files::{CacheFile, FileType};
 pub use self::place::{CacheSettings, Place, Unusable, parse_size};
-pub use self::quarantine::{Offence, Quarantine};
+pub use self::quarantine::{Offence, Quarantine, Verdict};
 use crate::format::codec::FormatError;
 use crate::format::entry;
 use crate::model::Binary;
@@ -69,7 +70,7 @@ impl Cache {
         let name = file_type.file_name(key);
         match file_type {
             FileType::Binary | FileType::Temporary => self.store.join(&name[..2]),
-            FileType::Refused | FileType::Crashed | FileType::Loading => {
+            FileType::Refused | FileType::Crashed | FileType::Loading | FileType::Passed => {
                 self.store.join(files::NOTES)
             }
         }

@@ -58,6 +58,17 @@ pub enum Offence {
     Crashed,
 }
 
+/// How a target's probe ended on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It gave the right values.
+    Passed,
+    /// It gave wrong ones, or the driver refused it.
+    Failed,
+    /// The process died in it. A probe is so short that one death counts.
+    Died,
+}
+
 /// The quarantine as it stood when this process first asked, and what it has added.
 pub struct Quarantine {
     cache: Cache,
@@ -142,6 +153,25 @@ impl Quarantine {
         (age < pause.min(LONGEST_PAUSE)).then_some(Offence::Crashed)
     }
 
+    /// The verdict `id` of a probe, if there is one.
+    pub fn verdict(&self, id: &Digest) -> Option<Verdict> {
+        let notes = [
+            (FileType::Refused, Verdict::Failed),
+            (FileType::Crashed, Verdict::Died),
+            (FileType::Passed, Verdict::Passed),
+        ];
+        let state = self.state();
+        let found = notes
+            .iter()
+            .find(|it| state.known.contains_key(&(it.0, *id)));
+        found.map(|it| it.1)
+    }
+
+    /// Notes for later processes that the probe `id` has passed.
+    pub fn pass(&self, id: &Digest) {
+        tally(&self.cache, FileType::Passed, id);
+    }
+
     /// Whether any binary has a death counted against it.
     pub fn has_suspects(&self) -> bool {
         self.state()
@@ -215,6 +245,6 @@ fn tally(cache: &Cache, file_type: FileType, id: &Digest) {
     );
     let written: io::Result<()> = file.and_then(|mut file| file.write_all(b"x"));
     if let Err(error) = written {
-        log::warn!("cannot note a bad binary in the cache: {error}");
+        log::warn!("cannot write a note into the cache: {error}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod confirm;
 pub mod opencl;
+pub mod probe;
 pub mod vendor;
 
 use std::time::Duration;
@@ -64,6 +65,9 @@ pub enum CompileError {
     /// The device grants no context, perhaps because another process has its only one.
     #[error("{0}")]
     NoContext(String),
+    /// The program needs this, which the cards of an architecture or their offline compiler lack.
+    #[error("it lacks {0}")]
+    Lacks(String),
     /// The driver failed, or has no binary that it takes back.
     #[error("{0}")]
     Failed(String),

@@ -4,6 +4,7 @@
 //! name            value
 //! "h"             postcard(Head)
 //! "d"             postcard([Identity])      the devices that have a binary
+//! "a" target      postcard([Identity])      an architecture that has one, for each compiler
 //! "p" program     postcard(ProgramRecord)
 //! "t" program     postcard(ProgramRecord)   a program that is built only when it is asked for
 //! "s" program     compressed postcard(SourceRecord)
@@ -13,6 +14,7 @@
 //! "f" file        compressed text
 //! "b" key[32]     compressed binary
 //! "c" key[32]     postcard([Contradiction]) where that binary has any
+//! "x" key[32]     postcard([string])        the extensions that an architecture's binary tests
 //! ```
 
 use std::collections::BTreeMap;
@@ -119,6 +121,8 @@ pub struct BundleData {
     pub binaries: BTreeMap<Digest, Vec<u8>>,
     /// What the compilers of some of those have contradicted.
     pub contradictions: BTreeMap<Digest, Vec<Contradiction>>,
+    /// The extensions and features that some of those test.
+    pub tested: BTreeMap<Digest, Vec<String>>,
 }
 
 impl BundleData {
@@ -132,6 +136,9 @@ impl BundleData {
             self.contradictions
                 .insert(key, binary.info.contradictions.clone());
         }
+        if !binary.info.tested.is_empty() {
+            self.tested.insert(key, binary.info.tested.clone());
+        }
         if let Some(record) = self.programs.get_mut(program) {
             for reported in &binary.info.kernels {
                 record.kernels.entry(reported.name.clone()).or_insert(0);
@@ -143,7 +150,16 @@ impl BundleData {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut items = Items::new();
         let mut holders = BTreeMap::<_, Vec<_>>::new();
-        let devices: Vec<_> = self.devices.values().collect();
+        let (targets, devices): (Vec<_>, Vec<_>) = self
+            .devices
+            .values()
+            .partition(|it| it.offline_target().is_some());
+        for name in targets.iter().map(|it| &it.device_name) {
+            let same = Vec::from_iter(targets.iter().filter(|it| it.device_name == *name));
+            items.insert(tagged(b'a', name), codec::encode(&same));
+        }
+        items
+            .extend((self.tested.iter()).map(|(key, it)| (tagged(b'x', key.0), codec::encode(it))));
         items.insert(tagged(b'h', ""), codec::encode(&self.head));
         items.insert(tagged(b'd', ""), codec::encode(&devices));
         for (tag, programs) in [(b'p', &self.programs), (b't', &self.templates)] {
@@ -215,6 +231,27 @@ impl<'a> Bundle<'a> {
     /// The devices that have a binary of at least one program.
     pub fn devices(&self) -> Result<Vec<Identity>, FormatError> {
         self.record(b'd', "")?.ok_or(MISSING)
+    }
+
+    /// The names of the architectures that have a binary of at least one program, sorted.
+    pub fn target_names(self) -> impl Iterator<Item = &'a str> {
+        self.names(b'a')
+    }
+
+    /// The identities of the architecture `name`, one for each compiler.
+    pub fn targets(&self, name: &str) -> Result<Vec<Identity>, FormatError> {
+        Ok(self.record(b'a', name)?.unwrap_or_default())
+    }
+
+    /// The identities of all its architectures.
+    pub fn all_targets(&self) -> Result<Vec<Identity>, FormatError> {
+        let each = self.target_names().map(|it| self.targets(it));
+        Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// The extensions and features that the binary with this key tests.
+    pub fn tested(&self, key: &Digest) -> Result<Vec<String>, FormatError> {
+        Ok(self.record(b'x', key.0)?.unwrap_or_default())
     }
 
     /// The names of its programs, sorted.

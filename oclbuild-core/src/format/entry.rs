@@ -12,7 +12,7 @@ use crate::model::Binary;
 use crate::model::Digest;
 
 const MAGIC: &[u8; 8] = b"oclbuild";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// The bytes before the payload.
 pub const HEADER: usize = 48;

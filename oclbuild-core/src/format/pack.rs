@@ -6,6 +6,7 @@ use super::archive::{Format, Items, tagged};
 use super::bundle::Bundle;
 use super::codec::{self, FormatError};
 use super::{pack_v1, pack_v2};
+use crate::model::architecture::probe_key;
 use crate::model::{Binary, Device, Digest};
 
 /// One binary in a pack.
@@ -126,6 +127,8 @@ impl Pack {
                     .map(|it| (today, it)),
             );
         }
+        let probe = probe_key(&self.device);
+        keys.extend(self.entries.contains_key(&probe).then_some((probe, probe)));
         Ok(keys)
     }
 }

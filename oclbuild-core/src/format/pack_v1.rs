@@ -105,6 +105,7 @@ pub(super) fn decode_binary(bytes: &[u8]) -> Result<Binary, FormatError> {
         log,
         kernels: kernels.into_iter().map(kernel).collect::<Result<_, _>>()?,
         contradictions: Vec::new(),
+        tested: Vec::new(),
     };
     let compressed = rest.to_vec();
     Ok(Binary { info, compressed })

@@ -1,4 +1,5 @@
-//! Version 2 of packs. To a binary of version 1 it adds what the compiler did not confirm.
+//! Version 2 of packs. To a binary of version 1 it adds the extensions that the source tests and
+//! what the compiler did not confirm.
 
 use super::codec::{self, FormatError};
 use super::pack_v1;
@@ -12,12 +13,18 @@ pub(super) fn encode_binary(binary: &Binary) -> Vec<u8> {
     let list: Vec<ContradictionRecord> = list
         .map(|it| (it.kernel.clone(), it.cause.clone()))
         .collect();
-    [codec::encode(&list), pack_v1::encode_binary(binary)].concat()
+    [
+        codec::encode(&(&binary.info.tested, list)),
+        pack_v1::encode_binary(binary),
+    ]
+    .concat()
 }
 
 pub(super) fn decode_binary(bytes: &[u8]) -> Result<Binary, FormatError> {
-    let (list, rest): (Vec<ContradictionRecord>, _) = codec::decode(bytes)?;
+    let ((tested, list), rest): ((Vec<String>, Vec<ContradictionRecord>), _) =
+        codec::decode(bytes)?;
     let mut binary = pack_v1::decode_binary(rest)?;
+    binary.info.tested = tested;
     binary.info.contradictions = list
         .into_iter()
         .map(|(kernel, cause)| Contradiction { kernel, cause })

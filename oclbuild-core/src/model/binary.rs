@@ -12,7 +12,8 @@ pub enum Provenance {
     /// An application took it to machine code, and its driver loaded it back with the same kernels.
     Warmed,
     /// A worker did the same. It is also prepared for its work-groups and names no path of this
-    /// machine, so only such a binary is embedded.
+    /// machine, so only such a binary is embedded. An offline compiler's binary counts as this
+    /// too: its target says who made it, and it is verified on the card.
     Shippable,
 }
 
@@ -29,6 +30,9 @@ pub struct BinaryInfo {
     pub kernels: Vec<KernelInfo>,
     /// The launchers that its compiler did not confirm.
     pub contradictions: Vec<Contradiction>,
+    /// If an offline compiler made it, the extensions and features that its source names. A card
+    /// must agree with that compiler on each.
+    pub tested: Vec<String>,
 }
 
 /// A binary in the form in which it is stored.

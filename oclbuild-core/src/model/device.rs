@@ -80,9 +80,12 @@ impl From<Identity> for Device {
 }
 
 impl Device {
-    /// Exactly this device, as what a binary runs on.
+    /// This device, or the architecture that it stands for, as what a binary runs on.
     pub fn target(&self) -> Target {
-        Target::Device(self.digest)
+        match self.identity.offline_target() {
+            Some(_) => Target::Architecture(self.digest),
+            None => Target::Device(self.digest),
+        }
     }
 }
 
@@ -189,7 +192,10 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.device_name, self.platform_name)
+        match self.offline_target() {
+            Some(_) => f.write_str(&self.device_name),
+            None => write!(f, "{} ({})", self.device_name, self.platform_name),
+        }
     }
 }
 

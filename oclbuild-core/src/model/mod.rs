@@ -1,5 +1,6 @@
 //! What is compiled, for what, and the key that joins the two. Nothing here does any I/O.
 
+pub mod architecture;
 mod binary;
 mod defines;
 mod device;

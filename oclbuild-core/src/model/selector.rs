@@ -34,6 +34,8 @@ pub struct Listing {
     pub compute_units: u32,
     /// Its identity as keyed.
     pub identity: Identity,
+    /// Its model and driver, if targets can cover it.
+    pub card: Option<super::architecture::Card>,
 }
 
 impl Listing {

@@ -29,24 +29,16 @@ impl Default for Standard {
 pub enum Target {
     /// Just the device and driver whose identity has this digest.
     Device(Digest),
-    /// Any card of one architecture.
-    Architecture {
-        /// Its name, such as `nvidia:sm_80`.
-        name: String,
-        /// The offline compiler and its version.
-        compiler: String,
-    },
+    /// Any card of one architecture. The digest is that of an
+    /// [`OfflineTarget`](super::architecture::OfflineTarget)'s identity, which names its compiler.
+    Architecture(Digest),
 }
 
 impl Target {
     /// A digest that no other target has.
     pub fn digest(&self) -> Digest {
         match self {
-            Self::Device(digest) => *digest,
-            Self::Architecture { name, compiler } => Hasher::new("architecture")
-                .field("name", name)
-                .field("compiler", compiler)
-                .finish(),
+            Self::Device(digest) | Self::Architecture(digest) => *digest,
         }
     }
 }

@@ -1,11 +1,18 @@
-//! The one order in which binaries are looked up: those that ship with the application, then the
-//! cache, and only then source. The runtime, the build and the command all ask here.
+//! The one order in which binaries are looked up. The runtime, the build and the command all ask here.
+//!
+//! 1. The binary that ships for this very device and driver.
+//! 2. Machine code that ships for the device's architecture.
+//! 3. The cache.
+//! 4. An intermediate form that ships for the architecture, which the driver must still compile.
+//! 5. Source.
 
+mod architecture;
 mod origin;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+pub use self::architecture::PendingProbe;
 pub use self::origin::{Miss, Origin};
 use crate::Environment;
 use crate::cache::{Absent, Cache, Offence, Quarantine, Unusable};
@@ -13,6 +20,7 @@ use crate::compile::vendor::Vendor;
 use crate::format::bundle::Bundle;
 use crate::format::codec::FormatError;
 use crate::format::pack::Pack;
+use crate::model::architecture::{Architecture, Card};
 use crate::model::{Binary, BinaryInfo, Device, Digest, Hasher, Identity, Provenance, Unit};
 
 /// The binaries that ship with an application.
@@ -47,8 +55,45 @@ impl<'a> Shipped<'a> {
         match self {
             Self::Nothing => Ok(Vec::new()),
             Self::Bundle(bundle) => bundle.devices(),
-            Self::Packs(_, devices) => Ok(devices.clone()),
+            Self::Packs(_, devices) => Ok(devices
+                .iter()
+                .filter(|it| it.offline_target().is_none())
+                .cloned()
+                .collect()),
         }
+    }
+
+    /// The binary with this key, as a candidate for `device`.
+    fn find(&self, key: &Digest, device: &Device) -> Result<Option<Candidate<'a>>, Miss> {
+        let bundle = match self {
+            Self::Nothing => return Ok(None),
+            Self::Bundle(bundle) => bundle,
+            Self::Packs(binaries, _) => {
+                let candidate = |it: &&'a Binary| {
+                    Candidate::new(it.info.clone(), it.compressed[..].into(), *key)
+                };
+                return Ok(binaries.get(key).map(candidate));
+            }
+        };
+        let Some(compressed) = bundle.binary(key).map_err(Miss::Damaged)? else {
+            return Ok(None);
+        };
+        // Another executable's binary under the same key may be fine, as may the cache's, and an
+        // architecture's binary may be fine on another card.
+        let id = Hasher::new("embedded")
+            .field("key", key.0)
+            .field("bundle", bundle.archive().checksum().to_le_bytes())
+            .field("device", device.digest.0)
+            .finish();
+        let info = BinaryInfo {
+            target: device.digest,
+            provenance: Provenance::Shippable,
+            log: String::new(),
+            kernels: Vec::new(),
+            contradictions: bundle.contradictions(key).map_err(Miss::Damaged)?,
+            tested: bundle.tested(key).map_err(Miss::Damaged)?,
+        };
+        Ok(Some(Candidate::new(info, compressed.into(), id)))
     }
 }
 
@@ -56,6 +101,10 @@ impl<'a> Shipped<'a> {
 pub struct Query<'a> {
     /// The device.
     pub device: &'a Device,
+    /// Its card, if binaries for an architecture may serve. A build looks for the device's own.
+    pub card: Option<&'a Card>,
+    /// The unit.
+    pub unit: Unit,
     /// The options that the unit is built and loaded with.
     pub options: String,
     /// The key of the device's own binary.
@@ -73,6 +122,8 @@ impl<'a> Query<'a> {
         let key = unit.key(&options, &device.target());
         Self {
             device,
+            card: None,
+            unit: unit.clone(),
             options,
             key,
             is_new: false,
@@ -94,6 +145,22 @@ pub struct Candidate<'a> {
     pub compressed: Cow<'a, [u8]>,
     /// Its name in the quarantine.
     pub id: Digest,
+    /// The architecture that it was made for, if it is not the device's own.
+    pub architecture: Option<Architecture>,
+    /// The probe that must pass before it is used, if there is no verdict yet.
+    pub probe: Option<PendingProbe<'a>>,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(info: BinaryInfo, compressed: Cow<'a, [u8]>, id: Digest) -> Self {
+        Self {
+            info,
+            compressed,
+            id,
+            architecture: None,
+            probe: None,
+        }
+    }
 }
 
 /// The places to look in.
@@ -142,13 +209,36 @@ impl<'a, 'c> Resolver<'a, 'c> {
         query: &Query,
         take: impl Fn(Candidate<'a>) -> Result<T, Miss>,
     ) -> (Option<T>, Origin) {
-        let embedded = match self.shipped(query).and_then(&take) {
+        let exact = match self.shipped(query).and_then(&take) {
             Ok(taken) => return (Some(taken), Origin::Embedded),
             Err(miss) => miss,
         };
-        match self.cached(query).and_then(&take) {
-            Ok(taken) => (Some(taken), Origin::Cache { embedded }),
-            Err(cache) => (None, Origin::Source { embedded, cache }),
+        let machine_code = match self.by_architecture(query, false, &take) {
+            Ok(taken) => return (Some(taken), Origin::Embedded),
+            Err(miss) => miss,
+        };
+        // The miss to report is that of the binary which came closest to serving.
+        let closest = |of_target: Option<Miss>| match (exact, of_target) {
+            (Miss::NoBinaries | Miss::NoTarget(_) | Miss::OtherDevice(_), Some(miss))
+            | (miss, _) => miss,
+        };
+        let cache = match self.cached(query).and_then(&take) {
+            Ok(taken) => {
+                let passed_over = || {
+                    self.by_architecture(query, true, &|_| Err::<(), _>(Miss::Intermediate))
+                        .err()?
+                };
+                let embedded = closest(machine_code.or_else(passed_over));
+                return (Some(taken), Origin::Cache { embedded });
+            }
+            Err(miss) => miss,
+        };
+        match self.by_architecture(query, true, &take) {
+            Ok(taken) => (Some(taken), Origin::Embedded),
+            Err(intermediate) => {
+                let embedded = closest(machine_code.or(intermediate));
+                (None, Origin::Source { embedded, cache })
+            }
         }
     }
 
@@ -171,46 +261,20 @@ impl<'a, 'c> Resolver<'a, 'c> {
 
     fn shipped(&self, query: &Query) -> Result<Candidate<'a>, Miss> {
         self.ban.clone().map_or(Ok(()), Err)?;
-        let (key, device) = (query.key, query.device);
-        match &self.shipped {
-            Shipped::Nothing => return Err(Miss::MadeAtRunTime),
-            Shipped::Bundle(bundle) => {
-                if let Some(compressed) = bundle.binary(&key).map_err(Miss::Damaged)? {
-                    // Another executable's binary under the same key may be fine, as may the cache's.
-                    let checksum = bundle.archive().checksum().to_le_bytes();
-                    let id = Hasher::new("embedded")
-                        .field("key", key.0)
-                        .field("bundle", checksum)
-                        .finish();
-                    let info = BinaryInfo {
-                        target: device.digest,
-                        provenance: Provenance::Shippable,
-                        log: String::new(),
-                        kernels: Vec::new(),
-                        contradictions: bundle.contradictions(&key).map_err(Miss::Damaged)?,
-                    };
-                    let compressed = compressed.into();
-                    return self.admit(&id).map(|()| Candidate {
-                        info,
-                        compressed,
-                        id,
-                    });
-                }
-            }
-            Shipped::Packs(binaries, _) => {
-                if let Some(binary) = binaries.get(&key) {
-                    let (info, compressed) = (binary.info.clone(), binary.compressed[..].into());
-                    return Ok(Candidate {
-                        info,
-                        compressed,
-                        id: key,
-                    });
-                }
-            }
+        if let Shipped::Nothing = self.shipped {
+            return Err(Miss::MadeAtRunTime);
+        }
+        let device = query.device;
+        if let Some(found) = self.shipped.find(&query.key, device)? {
+            return self.admit(&found.id).map(|()| found);
         }
         let devices = self.shipped.devices().map_err(Miss::Damaged)?;
         Err(match device.identity.nearest(devices.iter()) {
             _ if query.is_new => Miss::MadeAtRunTime,
+            None if self.shipped.has_targets() => Miss::NoTarget(match query.card {
+                Some(card) => card.to_string(),
+                None => device.identity.to_string(),
+            }),
             None => Miss::NoBinaries,
             Some(differences) if differences.is_empty() => Miss::Absent,
             Some(differences) => Miss::OtherDevice(differences),
@@ -224,11 +288,6 @@ impl<'a, 'c> Resolver<'a, 'c> {
             Absent::NoEntry => Miss::Absent,
             Absent::Damaged(error) => Miss::Damaged(error),
         })?;
-        let compressed = compressed.into();
-        Ok(Candidate {
-            info,
-            compressed,
-            id,
-        })
+        Ok(Candidate::new(info, compressed.into(), id))
     }
 }

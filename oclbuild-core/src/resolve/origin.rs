@@ -35,6 +35,17 @@ pub enum Miss {
     NoBinaries,
     /// Its binaries are for other devices. These fields differ from the most similar one's.
     OtherDevice(Vec<Difference>),
+    /// It has binaries only for architectures, and none of those covers this device, which is named.
+    NoTarget(String),
+    /// The binary for the device's architecture may not be used.
+    UnfitTarget {
+        /// The architecture, such as `nvidia:sm_80`.
+        target: String,
+        /// The reason, in words.
+        cause: String,
+    },
+    /// The binary is an intermediate form, such as PTX, and the cache has the device's own.
+    Intermediate,
     /// There is none for this program on this device.
     Absent,
     /// The program was made or changed at run time.
@@ -75,6 +86,9 @@ impl fmt::Display for Miss {
                 write!(f, "built for another device")?;
                 differences.iter().try_for_each(|it| write!(f, ", {it}"))
             }
+            Self::NoTarget(device) => write!(f, "no target covers {device}"),
+            Self::UnfitTarget { target, cause } => write!(f, "{target} does not fit: {cause}"),
+            Self::Intermediate => write!(f, "only an intermediate form is embedded"),
             Self::Absent => write!(f, "no binary of this program for this device"),
             Self::MadeAtRunTime => write!(f, "made at run time"),
             Self::ReadsFiles => write!(f, "the program reads files that cannot be hashed"),

@@ -40,6 +40,7 @@ fn fill(project: &Project, numbers: Range<u32>, device: Digest, provenance: Prov
             log: String::new(),
             kernels: Vec::new(),
             contradictions: Vec::new(),
+            tested: Vec::new(),
         };
         let packed = codec::compress(&binary, codec::QUICK).unwrap();
         let payload = oclbuild_core::format::entry::encode(&Binary {

@@ -122,6 +122,7 @@ impl Compiler for InProcess<'_> {
                 log: log.clone(),
                 kernels: kernels.clone(),
                 contradictions: contradictions.clone(),
+                tested: Vec::new(),
             };
             let compressed = codec::compress(&bytes, self.compressor).ok()?;
             Some(Binary { info, compressed })

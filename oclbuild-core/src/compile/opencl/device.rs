@@ -59,7 +59,10 @@ impl DeviceId {
         Ok(readable(&self.data(parameter)?))
     }
 
-    fn value<const N: usize>(self, parameter: cl_device_info) -> Result<[u8; N], CallError> {
+    pub(super) fn value<const N: usize>(
+        self,
+        parameter: cl_device_info,
+    ) -> Result<[u8; N], CallError> {
         let wrong_size = failed("clGetDeviceInfo")(cl3::error_codes::CL_INVALID_VALUE);
         self.data(parameter)?.try_into().map_err(|_| wrong_size)
     }
@@ -175,12 +178,14 @@ impl DeviceId {
             CL_DEVICE_TYPE_CPU => DeviceType::Cpu,
             _ => DeviceType::Other,
         };
+        let identity = self.identity(environment)?;
         Ok(Listing {
             platform,
             index,
             kind,
             compute_units: u32::from_ne_bytes(self.value(CL_DEVICE_MAX_COMPUTE_UNITS)?),
-            identity: self.identity(environment)?,
+            card: self.card(&identity),
+            identity,
         })
     }
 }

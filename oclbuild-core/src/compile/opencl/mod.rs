@@ -1,5 +1,6 @@
 //! Every call into OpenCL that the build, the runtime and the command line tool make.
 
+mod card;
 mod compiler;
 mod device;
 mod library;

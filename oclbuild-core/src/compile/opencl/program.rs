@@ -21,6 +21,10 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 impl Context {
+    pub(in crate::compile) fn as_raw(&self) -> cl_context {
+        self.0
+    }
+
     /// Creates a context for `device` alone.
     pub fn new(device: DeviceId) -> Result<Self, CallError> {
         let created = cl3::context::create_context(&[device.0], ptr::null(), None, ptr::null_mut());

@@ -13,17 +13,13 @@ use cl3::command_queue::*;
 use cl3::kernel::{release_kernel, set_kernel_arg};
 use cl3::memory::*;
 use cl3::sampler::{create_sampler, release_sampler};
-use cl3::types::*;
 
 use self::expected::*;
-use crate::driver::{CallError, Context, Device, Program, failed};
+use super::opencl::{CallError, ClProgram, Context, DeviceId, failed};
+use crate::model::architecture::PROBE_OPTIONS;
 
-/// The probe's source. Packs hold its binaries under a key that covers this text, so a change to
-/// it makes every stored NVIDIA and AMD target useless.
+/// The probe's source. Packs hold its binaries, so what it computes must never change.
 pub const SOURCE: &str = include_str!("probe.cl");
-
-/// The options that it is compiled and loaded with.
-pub const OPTIONS: &str = "-cl-std=CL1.2";
 
 /// Why a driver did not pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -57,7 +53,7 @@ enum Argument<'a> {
 
 struct Run<'a> {
     context: &'a Context,
-    program: Program,
+    program: ClProgram,
     queue: Owned,
 }
 
@@ -67,11 +63,11 @@ struct Run<'a> {
 /// all of an application's binaries.
 pub fn run(
     context: &Context,
-    device: Device,
+    device: DeviceId,
     binary: &[u8],
     has_images: bool,
 ) -> Result<(), ProbeFailure> {
-    let program = Program::from_binaries(context, &[device], &[binary], OPTIONS)?;
+    let program = ClProgram::from_binaries(context, &[device], &[binary], PROBE_OPTIONS)?;
     // SAFETY: the context is live, and the program has just been built in it for this device.
     #[allow(deprecated, reason = "OpenCL 1.2 has no other call")]
     let queue = unsafe { create_command_queue(context.as_raw(), device.0, 0) };

@@ -41,19 +41,28 @@ const FAMILIES: &[(&str, &[&str], &str)] = &[
     ("cri", &["35.11"], "Crescent Island"),
 ];
 
+/// The variables that have the driver simulate a card.
+pub(super) const SIMULATION_VARIABLES: &[&str] = &[
+    "AUBDumpCaptureFileName",
+    "HardwareInfoOverride",
+    "NEOReadDebugKeys",
+    "OverrideHwIpVersion",
+    "ProductFamilyOverride",
+    "SetCommandStreamReceiver",
+    "UseAubStream",
+];
+
 /// The model for a value of `CL_DEVICE_IP_VERSION_INTEL`.
 ///
 /// Older drivers, such as 22.43, use another encoding, whose values are all below 2^22 and do not
-/// tell the cards of a generation apart. They get no model, and so no target's binary, which is
+/// tell the cards of a generation apart. Their model fits no target, which is
 /// also the safe outcome: 22.43 crashes in `clGetKernelArgInfo` on a binary from `ocloc`.
-pub fn model(ip_version: u32) -> Option<String> {
+pub fn model(ip_version: u32) -> String {
     let (major, minor, revision) = (ip_version >> 22, ip_version >> 14 & 0xff, ip_version & 0x3f);
-    (major != 0).then(|| format!("{major}.{minor}.{revision}"))
-}
-
-/// Whether the log of a build from a binary says that the driver compiled the program anew.
-pub fn was_recompiled(log: &str) -> bool {
-    log.contains("recompiled-from-ir")
+    match major {
+        0 => format!("{ip_version:#x}"),
+        _ => format!("{major}.{minor}.{revision}"),
+    }
 }
 
 /// Whether the cards of the architecture `name` lack the binding tables of earlier ones.
@@ -81,7 +90,7 @@ mod tests {
 
     #[test]
     fn an_ip_version_leads_to_its_family() {
-        let family = |ip_version| fitting(&model(ip_version).unwrap());
+        let family = |ip_version| fitting(&model(ip_version));
         assert_eq!(family(0x300_0000), ["tgllp"]);
         assert_eq!(family(0x30e_0005), ["dg2"]);
         assert_eq!(family(0x312_8004), ["arl-h"]);
@@ -90,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn the_old_encoding_names_no_model() {
-        assert_eq!(model(0xc_0000), None);
+    fn the_old_encoding_fits_no_family() {
+        assert!(fitting(&model(0xc_0000)).is_empty());
     }
 }

@@ -37,7 +37,7 @@ impl fmt::Display for Release {
 }
 
 /// What a driver reports about a GPU of one of the three vendors.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
     /// The maker of the card.
     pub vendor: GpuVendor,
@@ -69,12 +69,19 @@ impl Card {
     }
 }
 
+impl fmt::Display for Card {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let driver = self.vendor.driver_name(&self.driver);
+        write!(f, "{} {} with the driver {driver}", self.vendor, self.model)
+    }
+}
+
 /// Whether the macro `name` says what a device can do, in a build with `options`. A target's
 /// compiler and the card must agree on each such macro that a program tests. Before OpenCL C 3.0
 /// the feature macros follow from the language version alone.
 pub fn is_capability(name: &str, options: &str) -> bool {
-    name.starts_with("cl_")
-        || name == "__IMAGE_SUPPORT__"
+    name.strip_prefix("cl_").is_some_and(|it| it.contains('_'))
+        || name == super::IMAGE_SUPPORT
         || name.starts_with("__opencl_c_") && options.contains("-cl-std=CL3")
 }
 

@@ -4,6 +4,7 @@ pub mod amd;
 mod card;
 pub mod intel;
 pub mod nvidia;
+mod target;
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,6 +12,31 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use self::card::{Card, Release, is_capability};
+pub use self::target::{IMAGE_SUPPORT, OfflineTarget};
+use super::{Device, Digest, Hasher, Unit};
+
+/// The options that the probe is compiled and loaded with.
+pub const PROBE_OPTIONS: &str = "-cl-std=CL1.2";
+
+/// The key of the probe's binary for `target`. Packs hold it, so the probe's source is frozen.
+pub fn probe_key(target: &Device) -> Digest {
+    let source = Hasher::new("probe").finish();
+    let unit = Unit {
+        source,
+        ..Unit::default()
+    };
+    unit.key(PROBE_OPTIONS, &target.target())
+}
+
+impl Device {
+    /// The name under which the verdict of the probe of `target` on this device is remembered.
+    pub fn verdict_on(&self, target: &Self) -> Digest {
+        Hasher::new("verdict")
+            .field("device", self.digest.0)
+            .field("target", target.digest.0)
+            .finish()
+    }
+}
 
 /// A vendor whose compiler runs without a card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -49,6 +75,16 @@ impl GpuVendor {
     /// binary from its offline compiler works in its OpenCL driver.
     pub fn needs_probe(self) -> bool {
         self != Self::Intel
+    }
+
+    /// Whether the driver's variable `name` only decides which card the driver reports. Any other
+    /// keyed variable may change the code, which an offline compiler knew nothing of.
+    pub fn only_chooses_the_card(self, name: &str) -> bool {
+        match self {
+            Self::Nvidia => false,
+            Self::Intel => intel::SIMULATION_VARIABLES.contains(&name),
+            Self::Amd => name == "HSA_OVERRIDE_GFX_VERSION",
+        }
     }
 
     /// Names the driver of release `release`, in the terms that the vendor's driver reports.
@@ -100,7 +136,7 @@ impl fmt::Display for Architecture {
 }
 
 /// One entry of `targets`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum TargetName {
     /// The fewest binaries that cover all the cards which the vendor's compiler knows.
     Vendor(GpuVendor),
