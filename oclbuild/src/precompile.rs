@@ -17,6 +17,10 @@ use crate::jobs::Jobs;
 
 /// What became of one program on one device.
 #[derive(Clone, Debug)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly every outcome is the large one"
+)]
 pub enum Outcome {
     /// There is a binary, from this place.
     Built(Binary, Origin),
@@ -169,6 +173,7 @@ impl Precompiler<'_> {
                 (Err(CompileError::Rejected { .. }), Some(version)) => {
                     Outcome::Skipped(format!("OpenCL C {version}"))
                 }
+                (Err(CompileError::Lacks(what)), _) => Outcome::Skipped(what),
                 (Err(error), _) => Outcome::Failed(error),
             },
         )
