@@ -35,6 +35,9 @@ fn launches_on(drivers: &[Driver]) {
         project.build().succeeds().never_says("typed launcher");
         let run = Run::of(&mut project.command(project.executable("debug")));
         run.succeeds().says("all launches agree");
+        if matches!(driver, Driver::Pocl | Driver::Intel) {
+            run.says("shared virtual memory agrees");
+        }
     }
 }
 

@@ -8,11 +8,11 @@ use bytemuck::Pod;
 use opencl3::command_queue::CommandQueue;
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
-use opencl3::kernel::{Kernel, set_kernel_arg};
+use opencl3::kernel::{Kernel, set_kernel_arg, set_kernel_arg_svm_pointer};
 use opencl3::memory::{ClMem, Sampler};
 
 use super::grid::Range;
-use super::{Geometry, Local};
+use super::{Geometry, Input, Local};
 use crate::{Error, Library, Program, Result};
 use oclbuild_core::compile::opencl::CallError;
 
@@ -47,6 +47,8 @@ pub enum Arg<'a> {
     Bytes(&'a [u8]),
     /// A `cl_mem` or a `cl_sampler`.
     Handle(*mut c_void),
+    /// An address in shared virtual memory.
+    Svm(*mut c_void),
     /// A size in bytes; 0 also stands for one that overflows.
     Local(usize),
 }
@@ -60,6 +62,11 @@ impl<'a> Arg<'a> {
     /// A buffer or an image.
     pub fn memory(memory: &impl ClMem) -> Self {
         Self::Handle(memory.get())
+    }
+
+    /// Memory of any kind.
+    pub fn pointer<T>(memory: &(impl Input<T> + ?Sized)) -> Self {
+        memory.argument()
     }
 
     /// A sampler.
@@ -109,6 +116,11 @@ impl Launcher {
         &self.kernel
     }
 
+    /// The work-group size that the kernel requires.
+    pub fn work_group_size(&self) -> Option<[usize; 3]> {
+        self.required
+    }
+
     /// # Safety
     ///
     /// `arguments` must match the kernel's, and the promises listed in [`typed`](super) must hold.
@@ -137,12 +149,22 @@ impl Launcher {
             let (size, value) = match argument {
                 Arg::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
                 Arg::Handle(handle) => (size_of_val(handle), ptr::from_ref(handle).cast()),
+                Arg::Svm(address) => {
+                    // SAFETY: the caller promises that the kernel may use this address.
+                    unsafe {
+                        set_kernel_arg_svm_pointer(self.kernel.get(), index as u32, *address)
+                    }
+                    .map_err(|code| {
+                        self.refusal(index, Some(("clSetKernelArgSVMPointer", code)))
+                    })?;
+                    continue;
+                }
                 Arg::Local(0) => return Err(self.refusal(index, None)),
                 Arg::Local(size) => (*size, ptr::null()),
             };
             // SAFETY: `value` is null or points at `size` bytes, of the type that the kernel takes.
             unsafe { set_kernel_arg(self.kernel.get(), index as u32, size, value) }
-                .map_err(|code| self.refusal(index, Some(code)))?;
+                .map_err(|code| self.refusal(index, Some(("clSetKernelArg", code))))?;
         }
         let optional =
             |sizes: &Option<[usize; 3]>| sizes.as_ref().map_or(ptr::null(), |s| s.as_ptr());
@@ -168,12 +190,11 @@ impl Launcher {
         })
     }
 
-    /// The error for an argument that the driver refused with `code`, or else for empty local memory.
+    /// The error for an argument that a call refused with a code, or else for empty local memory.
     #[cold]
-    fn refusal(&self, index: usize, code: Option<i32>) -> Error {
-        let call = "clSetKernelArg";
-        self.error(match code {
-            Some(code) => format!("argument {index}: {}", CallError { call, code }),
+    fn refusal(&self, index: usize, failure: Option<(&'static str, i32)>) -> Error {
+        self.error(match failure {
+            Some((call, code)) => format!("argument {index}: {}", CallError { call, code }),
             None => format!("the local memory of argument {index} is empty or overflows"),
         })
     }

@@ -5,6 +5,10 @@
 //! `blas.cl`, that is `blas::Saxpy`, with `new(&library)` and
 //! `launch(&queue, grid, a, &x, &mut y)`. The grid is any [`Geometry`].
 //!
+//! `launch_with(&queue, grid, SaxpyArgs { a, x: &x, y: &mut y })` takes the arguments by name, and
+//! for a pointer any [`Input`] or [`Output`]. Variants of a kernel share a generic launcher; see
+//! [`Variant`].
+//!
 //! # What the caller of `launch` promises
 //!
 //! The compiler checks the number, types and layouts of the arguments. It cannot check that:
@@ -15,13 +19,16 @@
 //! * until the returned event completes, no other command and no host code writes what the kernel
 //!   reads, or accesses what it writes. The borrows end when `launch` returns, which is before the
 //!   kernel has run; an in-order queue or a wait list gives the order;
-//! * host memory behind a `CL_MEM_USE_HOST_PTR` buffer lives until then.
+//! * host memory behind a `CL_MEM_USE_HOST_PTR` buffer lives until then, and so does shared
+//!   virtual memory.
 
 mod grid;
 mod half;
 mod launcher;
 mod layout;
 mod memory;
+mod pointer;
+mod variant;
 mod vector;
 
 pub use grid::{Geometry, Grid, Range};
@@ -29,6 +36,8 @@ pub use half::Half;
 pub use launcher::KernelSource;
 pub use layout::{Padding, Unaligned};
 pub use memory::{Local, alias, alias_as};
+pub use pointer::{Element, Input, Null, Output, Svm, Untyped};
+pub use variant::Variant;
 pub use vector::*;
 
 /// Every name that generated code uses. Not part of the public interface.

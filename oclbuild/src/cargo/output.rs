@@ -63,6 +63,7 @@ impl Output {
             .collect();
         let modules = defines.iter().map(|(name, defines)| Module {
             program: name,
+            template: None,
             interface: &analysis.interfaces[*name],
             defines,
         });

@@ -1,26 +1,55 @@
-//! Writes the typed launcher of one kernel, or the reason why it has none.
+//! Writes the typed launcher of a kernel and its variants, or the reason why it has none.
 //!
 //! The methods are generic or `#[inline]`, so a launcher that is not used is never compiled to
 //! machine code, and all the work is in the runtime's `Launcher`.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use super::Generator;
+use super::arguments::angled;
 use super::comments::{printable, quote};
+use super::family::{Family, Member, required_size};
 use super::names::{Case, Names};
-use crate::analyze::signature::{ArgumentKind, Kernel, Signature, Type, Unbound};
+use crate::analyze::signature::{Kernel, Unbound};
+
+fn fingerprint(kernel: &Kernel) -> String {
+    let groups =
+        [48, 32, 16, 0].map(|shift| format!("{:04x}", (kernel.fingerprint() >> shift) & 0xffff));
+    format!("0x{}", groups.join("_"))
+}
 
 impl Generator<'_> {
-    pub(super) fn launcher(
-        &mut self,
-        ty: &str,
-        program: &str,
-        kernel: &Kernel,
-        signature: &Signature,
-    ) {
+    /// Writes a launcher for each of `families`, under the name that it `wanted` if that is free.
+    pub(super) fn launchers(&mut self, families: &[Family], wanted: Vec<String>, mut names: Names) {
+        let launchers = names.assign(Case::Type, wanted);
+        // These come last, so that they never displace a name from the source.
+        let structs = names.assign(Case::Type, launchers.iter().map(|it| format!("{it}Args")));
+        for ((family, ty), arguments) in families.iter().zip(&launchers).zip(&structs) {
+            self.launcher(ty, arguments, family);
+        }
+    }
+
+    /// Writes the launcher `ty`, and the struct `by_name` of its arguments.
+    fn launcher(&mut self, ty: &str, by_name: &str, family: &Family) {
+        let Member { module, kernel, .. } = family.first();
         let Kernel {
             name, file, line, ..
         } = kernel;
+        let members = Vec::from_iter(family.instances.iter().flatten());
+        let required = required_size(members.iter().copied());
+        let letters = (0..family.types_of(family.first()).len()).map(|it| {
+            ["T", "U", "V"]
+                .get(it)
+                .map_or(format!("T{it}"), ToString::to_string)
+        });
+        let generics = Names::reserving([ty]).assign(Case::Type, letters);
+        let parameters = self.parameters(family, &generics);
+        let arguments = match parameters[..] {
+            [] => String::new(),
+            _ => self.arguments_struct((ty, by_name), &generics, &parameters),
+        };
+
         let comment = self.comments.above(file, *line);
         let availability = match kernel.condition.as_deref() {
             None => String::new(),
@@ -29,126 +58,128 @@ impl Generator<'_> {
         };
         let origin = format!("The kernel {} of {}.", quote(name), quote(file));
         self.code.doc(&[&comment, &origin, &availability]);
-
-        let fingerprint = [48, 32, 16, 0]
-            .map(|shift| format!("{:04x}", (kernel.fingerprint() >> shift) & 0xffff));
-        let fingerprint = fingerprint.join("_");
-        let required = kernel.required_size.unwrap_or_default();
+        let (mut field, mut fields) = (String::new(), "launcher");
+        if !generics.is_empty() {
+            let types = generics.join(", ");
+            field = format!("types: ::core::marker::PhantomData<fn({types})>,\n");
+            fields = "launcher, types: ::core::marker::PhantomData";
+        }
+        let (listed, bounded) = (
+            angled(&generics),
+            angled(
+                generics
+                    .iter()
+                    .map(|it| format!("{it}: __rt::bytemuck::Pod")),
+            ),
+        );
         self.code.add(format!(
             "#[derive(Debug)]
-            pub struct {ty} {{
+            pub struct {ty}{listed} {{
                 launcher: __rt::Launcher,
-            }}
+                {field}}}
 
-            impl {ty} {{
-                /// Creates the kernel from a `Library` or a `Program`.
-                ///
-                /// # Errors
-                ///
-                /// If the program does not load, or lacks the kernel with this signature.
-                pub fn new(source: &impl __rt::KernelSource) -> __rt::Result<Self> {{
-                    let launcher = __rt::Launcher::new(source, {program:?}, {name:?}, 0x{fingerprint}, {required:?});
-                    launcher.map(|launcher| Self {{ launcher }})
-                }}
-
-                /// The plain kernel, for queries such as its largest work-group size.
-                #[inline]
-                #[must_use]
-                pub fn kernel(&self) -> &__rt::Kernel {{
-                    self.launcher.kernel()
-                }}"
+            impl{bounded} {ty}{listed} {{"
         ));
-        self.launch_method(kernel, signature);
-    }
 
-    fn launch_method(&mut self, kernel: &Kernel, signature: &Signature) {
-        let names = signature.arguments.iter().map(|argument| &argument.name);
-        let identifiers = Names::reserving(["queue", "grid"]).assign(Case::Variable, names);
-        let (mut list, mut parameters, mut values) = (String::new(), String::new(), String::new());
-        for (argument, identifier) in signature.arguments.iter().zip(identifiers) {
-            let comment = self
-                .comments
-                .on_member(&argument.place, kernel.line)
-                .replace('\n', " ");
-            let (path, constructor) = self.parameter(&argument.kind);
-            let _ = writeln!(
-                list,
-                "* `{identifier}`: {} {comment}",
-                quote(&argument.text)
-            );
-            let _ = writeln!(parameters, "{identifier}: {path},");
-            let _ = writeln!(values, "__rt::Arg::{constructor}{identifier}),");
-        }
-        let size = kernel
-            .required_size
-            .map(|size| format!(", in work-groups of `{size:?}`"));
-        self.code.doc(&[
-            &format!(
-                "Enqueues the kernel over `grid`{}.",
-                size.unwrap_or_default()
+        let (bound, constructor) = match members[..] {
+            [_] => {
+                let (program, fingerprint) = (module.program, fingerprint(kernel));
+                let required = required.unwrap_or_default();
+                let call =
+                    format!("new(source, {program:?}, {name:?}, {fingerprint}, {required:?})");
+                ("", call)
+            }
+            _ => (
+                " where Self: __rt::Variant",
+                format!("of_variant::<Self>(source, {name:?})"),
             ),
-            list.trim_end(),
-            "# Errors",
-            "If the driver refuses an argument or the grid.",
-            "# Safety",
-            "With these arguments and this grid, the kernel must stay within its memory and have\n\
-             no other undefined behaviour. Until the returned event completes, nothing else may\n\
-             write what it reads or access what it writes, and host memory behind its buffers\n\
-             must stay alive.",
-        ]);
+        };
         self.code.add(format!(
-            "#[inline]
-            pub unsafe fn launch(
-                &self,
-                queue: &__rt::CommandQueue,
-                grid: impl __rt::Geometry,
-                {parameters}) -> __rt::Result<__rt::Event> {{
-                // SAFETY: the arguments have the kernel's types; the caller promises the rest.
-                unsafe {{
-                    self.launcher.launch(queue, grid, &[
-                        {values}])
-                }}
+            "/// Creates the kernel from a `Library` or a `Program`.
+            ///
+            /// # Errors
+            ///
+            /// If the program does not load, or lacks the kernel with this signature.
+            pub fn new(source: &impl __rt::KernelSource) -> __rt::Result<Self>{bound} {{
+                let launcher = __rt::Launcher::{constructor};
+                launcher.map(|launcher| Self {{ {fields} }})
             }}
+
+            /// The plain kernel, for queries such as its largest work-group size.
+            #[inline]
+            #[must_use]
+            pub fn kernel(&self) -> &__rt::Kernel {{
+                self.launcher.kernel()
             }}"
         ));
+        if members
+            .iter()
+            .any(|it| !it.kernel.required_sizes.is_empty())
+        {
+            self.work_group_size(required);
+        }
+        let size = required.map(|size| format!(", in work-groups of `{size:?}`"));
+        let summary = format!(
+            "Enqueues the kernel over `grid`{}.",
+            size.unwrap_or_default()
+        );
+        self.launch_methods(&summary, (by_name, &arguments), &parameters);
+        self.code.add("}");
+        if members.len() > 1 {
+            self.instances(ty, family);
+        }
     }
 
-    /// The Rust type of a parameter, and the start of the call that makes it an `Arg`.
-    fn parameter(&self, kind: &ArgumentKind) -> (String, &'static str) {
-        let path = |ty: &Type| self.types.path(ty, "__types::");
-        let borrow = |written: bool| if written { "&mut " } else { "&" };
-        match kind {
-            ArgumentKind::Value(ty) => (path(ty), "value(&"),
-            ArgumentKind::Buffer { element, written } => {
-                let element = element
-                    .as_ref()
-                    .map_or("impl ::core::marker::Sized".into(), path);
-                (
-                    format!("{}__rt::Buffer<{element}>", borrow(*written)),
-                    "memory(",
-                )
-            }
-            ArgumentKind::Local(element) => (
-                format!(
-                    "__rt::Local<{}>",
-                    element.as_ref().map_or("u8".into(), path)
-                ),
-                "local(",
-            ),
-            ArgumentKind::Image { written } => {
-                (format!("{}__rt::Image", borrow(*written)), "memory(")
-            }
-            ArgumentKind::Sampler => ("&__rt::Sampler".into(), "sampler("),
+    fn work_group_size(&mut self, agreed: Option<[u32; 3]>) {
+        if let Some(size) = agreed {
+            self.code.add(format!(
+                "
+                /// The kernel's `reqd_work_group_size` under the defines of the build.
+                pub const WORK_GROUP_SIZE: [usize; 3] = {size:?};"
+            ));
+        }
+        self.code.add(
+            "
+            /// The `reqd_work_group_size` in the program that this launcher was created from.
+            #[inline]
+            #[must_use]
+            pub fn work_group_size(&self) -> ::core::option::Option<[usize; 3]> {
+                self.launcher.work_group_size()
+            }",
+        );
+    }
+
+    /// Says for which types the launcher `ty` exists, and in which programs.
+    fn instances(&mut self, ty: &str, family: &Family) {
+        for members in &family.instances {
+            let types = family.types_of(members[0]).into_iter();
+            let types = angled(types.map(|it| self.types.path(it, "__types::")));
+            let programs = match members[0].module.template {
+                // Asked for a template, a library names the parameters that it needs.
+                Some(template) if members.len() > 1 => vec![template],
+                _ => members.iter().map(|it| it.module.program).collect(),
+            };
+            let fingerprint = fingerprint(members[0].kernel);
+            let required = required_size(members).unwrap_or_default();
+            self.code.add(format!(
+                "
+                impl __rt::Variant for {ty}{types} {{
+                    const PROGRAMS: &'static [&'static str] = &{programs:?};
+                    const FINGERPRINT: u64 = {fingerprint};
+                    const REQUIRED: [usize; 3] = {required:?};
+                }}"
+            ));
         }
     }
 }
 
 /// The section of a program's documentation on its kernels without a launcher; empty if none.
-pub(super) fn unbound_section(kernels: &[Kernel]) -> String {
-    let mut list = String::new();
+pub(super) fn unbound_section<'a>(kernels: impl Iterator<Item = &'a Kernel>) -> String {
+    let (mut list, mut listed) = (String::new(), HashSet::new());
     for kernel in kernels {
         let reason = match &kernel.binding {
             Ok(_) => continue,
+            Err(_) if !listed.insert(&kernel.name) => continue,
             Err(Unbound::Inexpressible(reason)) => printable(reason),
             Err(Unbound::DeviceDependent {
                 what,

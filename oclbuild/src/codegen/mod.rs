@@ -4,19 +4,22 @@
 //! The text reaches the runtime through the alias `__oclbuild`, and takes nothing but macros and
 //! primitive types from the prelude, since the user's names may shadow the rest.
 
+mod arguments;
 mod code;
 mod comments;
 mod constants;
 mod data;
+mod family;
 mod launcher;
 mod names;
 mod types;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use code::Code;
 use comments::{Comments, quote};
+use family::Family;
 use names::{Case, Names};
 use oclbuild_core::c::SourceFile;
 use types::Types;
@@ -25,28 +28,39 @@ use crate::analyze::signature::{Body, Interface};
 
 /// The lints that the user's choice of names, comments and signatures could trip.
 const ALLOW: &str = "#[allow(
-    dead_code, non_camel_case_types, unreachable_pub, unsafe_code, unused_imports,
-    clippy::disallowed_names, clippy::doc_link_with_quotes, clippy::doc_markdown,
+    dead_code, missing_debug_implementations, non_camel_case_types, unreachable_pub, unsafe_code,
+    unused_imports, clippy::disallowed_names, clippy::doc_link_with_quotes, clippy::doc_markdown,
     clippy::duplicate_underscore_argument, clippy::large_types_passed_by_value,
-    clippy::many_single_char_names, clippy::module_inception, clippy::pub_underscore_fields,
-    clippy::similar_names, clippy::struct_field_names, clippy::too_many_arguments,
-    clippy::too_many_lines, clippy::trivially_copy_pass_by_ref, clippy::upper_case_acronyms,
+    clippy::many_single_char_names, clippy::module_inception, clippy::needless_pass_by_value,
+    clippy::pub_underscore_fields, clippy::similar_names, clippy::struct_field_names,
+    clippy::too_many_arguments, clippy::too_many_lines, clippy::trivially_copy_pass_by_ref,
+    clippy::type_complexity, clippy::upper_case_acronyms, clippy::used_underscore_items,
     rustdoc::bare_urls,
 )]";
 
-/// One program.
+/// One program, or one combination of a template's matrix.
 pub(crate) struct Module<'a> {
     /// Its name, such as `filters/3x3-blur`.
     pub program: &'a str,
+    /// The template that it is a combination of. The combinations share that name's Rust module.
+    pub template: Option<&'a str>,
     pub interface: &'a Interface,
     /// The defines in effect for it.
     pub defines: &'a [(String, String)],
 }
 
+impl Module<'_> {
+    /// The name that its Rust module is called after.
+    fn name(&self) -> &str {
+        self.template.unwrap_or(self.program)
+    }
+}
+
 /// A Rust module: a program, a folder of programs, or both.
 #[derive(Default)]
 struct Node<'a> {
-    module: Option<&'a Module<'a>>,
+    /// None for a folder, and several for a template.
+    modules: Vec<&'a Module<'a>>,
     children: BTreeMap<&'a str, Node<'a>>,
 }
 
@@ -66,11 +80,12 @@ pub(crate) fn generate(
     modules.sort_by_key(|module| module.program);
     let mut root = Node::default();
     for &module in &modules {
-        let path = module.program.split('/');
+        let path = module.name().split('/');
         path.fold(&mut root, |node, name| {
             node.children.entry(name).or_default()
         })
-        .module = Some(module);
+        .modules
+        .push(module);
     }
 
     let mut generator = Generator {
@@ -84,7 +99,10 @@ pub(crate) fn generate(
     );
     constants::write(&mut generator.code, defines, Names::reserving(["BUNDLE"]));
     generator.shared_types();
-    generator.children(&root, &mut Names::reserving(["types"]), true);
+    let mut names = Names::reserving(["types"]);
+    generator.children(&root, &mut names, true);
+    modules.retain(|it| it.template.is_none());
+    generator.generic_launchers(&modules, names);
     generator.code.text
 }
 
@@ -100,13 +118,43 @@ impl Generator<'_> {
         self.code.add("}");
     }
 
+    /// Writes the module `generic`, for the kernels whose types differ between `programs`.
+    fn generic_launchers(&mut self, programs: &[&Module], mut names: Names) {
+        let mut families = Family::all_in(programs);
+        families.retain(|it| it.instances.len() > 1);
+        if families.is_empty() {
+            return;
+        }
+        let mut meanings = HashMap::<_, usize>::new();
+        for family in &families {
+            *meanings.entry(&family.first().kernel.name).or_default() += 1;
+        }
+        // As with types, no meaning of an ambiguous name gets it plain.
+        let wanted = families
+            .iter()
+            .map(Family::first)
+            .map(|it| match meanings[&it.kernel.name] {
+                1 => it.kernel.name.clone(),
+                _ => format!("{}_{}", it.module.program, it.kernel.name),
+            });
+        let identifier = &names.assign(Case::Module, ["generic"])[0];
+        self.code
+            .doc(&["One launcher for each kernel whose types differ between programs."]);
+        self.code.add(format!(
+            "{ALLOW}\npub mod {identifier} {{\nuse super::{{__rt, __types}};"
+        ));
+        self.launchers(&families, wanted.collect(), Names::default());
+        self.code.add("}");
+    }
+
     fn children(&mut self, parent: &Node, names: &mut Names, is_root: bool) {
         let identifiers = names.assign(Case::Module, parent.children.keys());
         for ((name, node), identifier) in parent.children.iter().zip(identifiers) {
-            match node.module {
+            let kernels = node.modules.iter().flat_map(|it| &it.interface.kernels);
+            match node.modules.first() {
                 Some(module) => self.code.doc(&[
-                    &format!("The program {}.", quote(module.program)),
-                    &launcher::unbound_section(&module.interface.kernels),
+                    &format!("The program {}.", quote(module.name())),
+                    &launcher::unbound_section(kernels),
                 ]),
                 None => self
                     .code
@@ -120,15 +168,24 @@ impl Generator<'_> {
             ));
             let mut names = Names::default();
             self.children(node, &mut names, false);
-            if let Some(module) = node.module {
-                self.program(module, names);
+            if let [first, others @ ..] = &node.modules[..] {
+                self.program(first, others, names);
             }
             self.code.add("}");
         }
     }
 
-    fn program(&mut self, module: &Module, mut names: Names) {
-        let definitions = types::used_by(module.interface);
+    /// Writes a program, or a template with `others` as its further combinations. Only the types
+    /// and defines on which all of them agree get a name in the module.
+    fn program(&mut self, module: &Module, others: &[&Module], mut names: Names) {
+        let mut definitions = types::used_by(module.interface);
+        let mut defines = module.defines.to_vec();
+        for other in others {
+            let theirs = types::used_by(other.interface).into_iter();
+            let theirs: HashSet<u64> = theirs.map(|it| it.identity).collect();
+            definitions.retain(|it| theirs.contains(&it.identity));
+            defines.retain(|it| other.defines.contains(it));
+        }
         let identifiers = names.assign(Case::Type, definitions.iter().map(|each| &each.name));
         // An enum is a tuple struct, whose name is also a value, like a constant's.
         let mut values = Vec::new();
@@ -141,15 +198,13 @@ impl Generator<'_> {
                 values.push(identifier.as_str());
             }
         }
-        constants::write(&mut self.code, module.defines, Names::reserving(values));
+        constants::write(&mut self.code, &defines, Names::reserving(values));
 
-        let kernels = module.interface.kernels.iter();
-        let bound: Vec<_> = kernels
-            .filter_map(|k| Some((k, k.binding.as_ref().ok()?)))
-            .collect();
-        let wanted: Vec<String> = bound
+        let families = Family::all_in(&[&[module], others].concat());
+        let wanted: Vec<String> = families
             .iter()
-            .map(|(kernel, _)| {
+            .map(|family| {
+                let kernel = family.first().kernel;
                 let suffix = if names.is_taken(&Case::Type.apply(&kernel.name)) {
                     "_kernel"
                 } else {
@@ -158,9 +213,7 @@ impl Generator<'_> {
                 format!("{}{suffix}", kernel.name)
             })
             .collect();
-        for ((kernel, signature), ty) in bound.into_iter().zip(names.assign(Case::Type, wanted)) {
-            self.launcher(&ty, module.program, kernel, signature);
-        }
+        self.launchers(&families, wanted, names);
     }
 }
 
@@ -187,11 +240,12 @@ mod tests {
             assertions(&interface.kernels);
             let module = super::Module {
                 program: "p",
+                template: None,
                 interface: &interface,
                 defines: &[],
             };
             found += super::generate(&[module], &[], &|_| None)
-                .matches("fn launch")
+                .matches("fn launch(")
                 .count();
         }
         assert!(found > 100, "the damage leaves too little to read");

@@ -58,6 +58,9 @@ impl Parser<'_, '_> {
             },
             "unused" | "maybe_unused" | "used" | "deprecated" | "may_alias" | "nosvm"
             | "nonnull" | "noescape" | "annotate" => {}
+            // Hints on a parameter, which say how the kernel uses it and leave its type alone.
+            "sub_group_uniform" | "max_constant_size" | "align_value" | "noalias" | "restrict"
+            | "nodebug" | "maybe_undef" | "buffer_location" | "local_mem_size" => {}
             other => return Err(format!("the attribute `{other}` may change a layout")),
         }
         Ok(())

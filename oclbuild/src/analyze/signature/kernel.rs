@@ -50,7 +50,17 @@ impl ArgumentKind {
 impl Argument {
     /// Text that is equal exactly for arguments that a launcher treats alike.
     pub(super) fn describe(&self) -> String {
-        let kind = match self.kind {
+        let data = self.kind.data().map(Type::describe).unwrap_or_default();
+        format!("{} {data} {}", self.kind_name(), self.name)
+    }
+
+    /// What is equal for arguments that differ at most in the type of their data.
+    pub fn role(&self) -> (&'static str, bool, &str) {
+        (self.kind_name(), self.kind.data().is_some(), &self.name)
+    }
+
+    fn kind_name(&self) -> &'static str {
+        match self.kind {
             ArgumentKind::Value(_) => "value",
             ArgumentKind::Buffer { written: false, .. } => "input",
             ArgumentKind::Buffer { written: true, .. } => "output",
@@ -58,9 +68,7 @@ impl Argument {
             ArgumentKind::Image { written: false } => "input image",
             ArgumentKind::Image { written: true } => "output image",
             ArgumentKind::Sampler => "sampler",
-        };
-        let data = self.kind.data().map(Type::describe).unwrap_or_default();
-        format!("{kind} {data} {}", self.name)
+        }
     }
 }
 

@@ -184,6 +184,15 @@ fn fingerprint_follows_meaning_not_spelling() {
         |from, to| kernel(&text.replace(from, to)).fingerprint() != kernel(text).fingerprint();
     assert!(!changed("uint w", "\nconst unsigned int w"));
     assert!(!changed("struct s { int", "typedef int i; struct s { i"));
+    assert!(!changed(
+        "uint w",
+        "__attribute__((sub_group_uniform)) uint w"
+    ));
+    assert!(!changed(
+        "*p",
+        "*p __attribute__((max_constant_size(1024)))"
+    ));
+    assert!(changed("uint w", "uint w __attribute__((vector_size(16)))"));
     assert!(changed("uint w, uint h", "uint h, uint w"));
     assert!(changed("float b", "int b"));
     assert!(changed("global", "global const"));

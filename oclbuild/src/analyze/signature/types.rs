@@ -295,7 +295,7 @@ impl Type {
     }
 
     /// Text that is equal exactly for types of one layout and meaning; typedefs do not show.
-    pub(super) fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         match &self.resolved().shape {
             Shape::Scalar(scalar) => scalar.name().into(),
             Shape::Vector(scalar, lanes) => format!("{}{lanes}", scalar.name()),
