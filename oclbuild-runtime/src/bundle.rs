@@ -8,6 +8,7 @@ use oclbuild_core::compile::opencl::{self, DeviceId};
 use oclbuild_core::format::bundle;
 use opencl3::context::Context;
 use opencl3::device::Device;
+use opencl3::types::cl_context;
 
 use crate::loader::Loader;
 use crate::reload::BuildScript;
@@ -66,15 +67,51 @@ impl Bundle {
 
     /// A library with `settings`.
     pub fn load_with(&self, context: &Context, settings: &Settings) -> Result<Library> {
-        let mut devices: Vec<_> = context.devices().iter().copied().map(DeviceId).collect();
+        // SAFETY: the caller's `Context` holds a reference for as long as we borrow it.
+        let retained = unsafe { opencl::Context::retain(context.get()) }?;
+        let devices = context.devices().iter().copied().map(DeviceId);
+        self.load_on(retained, devices.collect(), settings)
+    }
+
+    /// A library for every device of a context from any wrapper of OpenCL. As with
+    /// [`load`](Self::load), the library keeps its own reference to the context.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be a live context.
+    pub unsafe fn load_raw(&self, context: cl_context) -> Result<Library> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.load_raw_with(context, &Settings::new()) }
+    }
+
+    /// As [`load_raw`](Self::load_raw), with `settings`.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be a live context.
+    pub unsafe fn load_raw_with(
+        &self,
+        context: cl_context,
+        settings: &Settings,
+    ) -> Result<Library> {
+        // SAFETY: the caller promises a live context.
+        let retained = unsafe { opencl::Context::retain(context) }?;
+        let devices = retained.devices()?;
+        self.load_on(retained, devices, settings)
+    }
+
+    fn load_on(
+        &self,
+        context: opencl::Context,
+        mut devices: Vec<DeviceId>,
+        settings: &Settings,
+    ) -> Result<Library> {
         devices.retain(|&id| settings.device.is_none_or(|only| only.id() == id.0));
         if devices.is_empty() {
             return Err(Error::NoDevice(
                 "the device is not in the context".to_owned(),
             ));
         }
-        // SAFETY: the caller's `Context` holds a reference for as long as we borrow it.
-        let context = unsafe { opencl::Context::retain(context.get()) }?;
         let loader = Loader::new(context, &devices, self.contents()?, settings)?;
         Ok(Library::new(*self, loader))
     }

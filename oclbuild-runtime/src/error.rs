@@ -72,6 +72,9 @@ pub enum Error {
     /// The arguments or the geometry of a typed launch are wrong.
     #[error("cannot launch `{kernel}`: {cause}")]
     Launch { kernel: &'static str, cause: String },
+    /// Tuning found no winner.
+    #[error("cannot tune `{name}`: {cause}")]
+    Tuning { name: String, cause: String },
     /// No device fits. The message lists those there are.
     #[error("{0}")]
     NoDevice(String),

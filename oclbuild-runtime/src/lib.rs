@@ -51,6 +51,7 @@ mod preload;
 mod probes;
 mod program;
 mod reload;
+mod tune;
 pub mod typed;
 
 pub use {bytemuck, opencl3};
@@ -59,6 +60,7 @@ pub use crate::bundle::{Bundle, Settings};
 pub use crate::error::{Error, Result};
 pub use crate::library::Library;
 pub use crate::program::Program;
+pub use crate::tune::Tuned;
 pub use oclbuild_core::c::{Location, SourceError};
 pub use oclbuild_core::cache::Unusable;
 pub use oclbuild_core::compile::opencl::CallError;

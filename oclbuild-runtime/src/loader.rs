@@ -36,6 +36,8 @@ pub(crate) struct Built {
     pub origin: Origin,
     /// The architecture whose binary it was made from.
     pub architecture: Option<Architecture>,
+    /// The log of the compile that made its stored binary.
+    pub stored_log: Option<String>,
     /// The quarantine's names for the stored binaries that it was made from.
     pub ids: Vec<Digest>,
     /// The launchers that do not fit it.
@@ -99,7 +101,7 @@ impl Loader {
         self.cache().ok().map(|it| &it.1)
     }
 
-    fn resolver(&self) -> Resolver<'static, '_> {
+    pub fn resolver(&self) -> Resolver<'static, '_> {
         let opened = self.ban.clone().map_or_else(|| self.cache(), Err);
         Resolver {
             shipped: self.bundle.map_or(Shipped::Nothing, Shipped::Bundle),
@@ -123,7 +125,7 @@ impl Loader {
     }
 
     /// A query for each device that has what `definition` requires. There is at least one.
-    fn queries(&self, definition: &Definition) -> Result<Vec<(DeviceId, Query<'_>)>> {
+    pub fn queries(&self, definition: &Definition) -> Result<Vec<(DeviceId, Query<'_>)>> {
         let unit = &definition.record.unit;
         let able = || {
             self.devices
@@ -238,6 +240,7 @@ impl Loader {
             {
                 Ok(program) => {
                     let architecture = binaries[0].0.architecture.clone();
+                    let stored_log = Some(binaries[0].0.info.log.clone());
                     let contradictions = binaries
                         .into_iter()
                         .flat_map(|it| it.0.info.contradictions)
@@ -246,6 +249,7 @@ impl Loader {
                         program,
                         origin,
                         architecture,
+                        stored_log,
                         ids,
                         contradictions,
                         device,
@@ -271,6 +275,7 @@ impl Loader {
             program,
             origin,
             architecture: None,
+            stored_log: None,
             ids,
             contradictions,
             device,

@@ -69,14 +69,19 @@ impl Library {
 
 /// Loads on several threads, largest first so that no thread is left with a long one at the end.
 fn side_by_side(mut definitions: Vec<Definition>, load: impl Fn(Definition) + Sync) {
-    if definitions.is_empty() {
+    definitions.sort_by_cached_key(|definition| Reverse(definition.record.weight));
+    on_threads(definitions, load);
+}
+
+/// Calls `load` on each of `items`, with a thread for each core.
+pub(crate) fn on_threads<T: Send>(items: Vec<T>, load: impl Fn(T) + Sync) {
+    if items.is_empty() {
         return;
     }
-    definitions.sort_by_cached_key(|definition| Reverse(definition.record.weight));
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let threads = cores.min(MAX_THREADS).min(definitions.len());
-    let definitions = Mutex::new(definitions.into_iter());
-    let work = || std::iter::from_fn(|| lock(&definitions).next()).for_each(&load);
+    let threads = cores.min(MAX_THREADS).min(items.len());
+    let items = Mutex::new(items.into_iter());
+    let work = || std::iter::from_fn(|| lock(&items).next()).for_each(&load);
     thread::scope(|scope| {
         for _ in 1..threads {
             // Compilers recurse deeply. If no thread is to be had, this one does it all.

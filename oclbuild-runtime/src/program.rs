@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use oclbuild_core::compile::opencl::ClProgram;
+use oclbuild_core::compile::opencl::{ClProgram, failed};
 use opencl3::kernel::Kernel;
+use opencl3::types::cl_program;
 
 use crate::definition::{Definition, Text};
 use crate::error::nearest;
@@ -26,6 +27,8 @@ struct Shared {
 
 struct State {
     built: Built,
+    /// What `built` has replaced. A caller of `as_raw` may still hold one of these.
+    replaced: Vec<ClProgram>,
     refusals: Refusals,
     /// Whether a kernel has been made from `built`.
     is_proven: bool,
@@ -46,6 +49,7 @@ impl Program {
             kernel_names: OnceLock::new(),
             state: Mutex::new(State {
                 built,
+                replaced: Vec::new(),
                 refusals,
                 is_proven: false,
             }),
@@ -72,6 +76,43 @@ impl Program {
     pub fn target(&self) -> Option<String> {
         let built = &lock(&self.0.state).built;
         built.architecture.as_ref().map(ToString::to_string)
+    }
+
+    /// Its `cl_program`, for any wrapper of OpenCL. The handle is not retained for the caller: it
+    /// is valid while this `Program` or a clone lives.
+    pub fn as_raw(&self) -> cl_program {
+        // Some drivers refuse a binary only at its first kernel, and the caller has no fallback.
+        let is_proven = lock(&self.0.state).is_proven;
+        if !is_proven
+            && let Some(first) = self.kernel_names().next()
+            && let Err(error) = self.kernel(first)
+        {
+            log::warn!("the program `{}` gives no kernel: {error}", self.name());
+        }
+        lock(&self.0.state).built.program.as_raw()
+    }
+
+    /// What the compiler for its first device said, now or when it filled the cache. An embedded
+    /// binary has no log: the build has shown its warnings.
+    pub fn build_log(&self) -> String {
+        let built = &lock(&self.0.state).built;
+        let stored = built.stored_log.clone();
+        stored.unwrap_or_else(|| built.program.log(built.device))
+    }
+
+    /// The driver's binary for its first device. PoCL finishes compiling to answer this.
+    pub fn binary(&self) -> Result<Vec<u8>> {
+        let built = &lock(&self.0.state).built;
+        let mut binaries = built.program.binaries()?.into_iter();
+        let own = binaries.find(|it| it.0.0 == built.device.0);
+        let absent = failed("clGetProgramInfo")(opencl3::error_codes::CL_INVALID_BINARY);
+        Ok(own.ok_or(absent)?.1)
+    }
+
+    /// Its source as a compiler gets it: one text, with the defines and all includes in place.
+    pub fn source(&self) -> Result<String> {
+        let source = self.0.definition.source()?;
+        Ok(String::from_utf8_lossy(&source.text).into_owned())
     }
 
     /// The names of the kernels that it has on this device, sorted.
@@ -116,7 +157,10 @@ impl Program {
                 Err(error) if ids.is_empty() => return Err(error.into()),
                 Err(error) => {
                     state.refusals.extend(ids.iter().map(|id| (*id, error)));
-                    state.built = loader.build(definition, &mut state.refusals, None)?;
+                    let next = loader.build(definition, &mut state.refusals, None)?;
+                    state
+                        .replaced
+                        .push(std::mem::replace(&mut state.built, next).program);
                     state.is_proven = false;
                 }
             }

@@ -69,6 +69,7 @@ fn stats(cache: &Cache) -> Answer {
                 FileType::Crashed,
                 FileType::Loading,
                 FileType::Passed,
+                FileType::Tuning,
             ],
         ),
         ("unfinished", &[FileType::Temporary]),

@@ -26,15 +26,18 @@ pub enum FileType {
     Loading,
     /// Says that a target's probe passed on a device.
     Passed,
+    /// The candidate that won a tuning.
+    Tuning,
 }
 
-const ENDINGS: [(FileType, &str); 6] = [
+const ENDINGS: [(FileType, &str); 7] = [
     (FileType::Binary, "bin"),
     (FileType::Temporary, "tmp"),
     (FileType::Refused, "refused"),
     (FileType::Crashed, "crashed"),
     (FileType::Loading, "loading"),
     (FileType::Passed, "passed"),
+    (FileType::Tuning, "tuned"),
 ];
 
 impl FileType {

@@ -3,6 +3,7 @@
 //! ```text
 //! ROOT/oclbuild-store/
 //!     3f/3f…9a.bin      a binary, by key
+//!     3f/3f…9a.tuned    the winner of a tuning
 //!     3f/3f…9a.tmp      one that is being written
 //!     notes/            the quarantine: binaries that were refused or that killed a process,
 //!                       and the verdicts of probes
@@ -69,7 +70,9 @@ impl Cache {
     pub fn path(&self, file_type: FileType, key: &Digest) -> PathBuf {
         let name = file_type.file_name(key);
         match file_type {
-            FileType::Binary | FileType::Temporary => self.store.join(&name[..2]),
+            FileType::Binary | FileType::Tuning | FileType::Temporary => {
+                self.store.join(&name[..2])
+            }
             FileType::Refused | FileType::Crashed | FileType::Loading | FileType::Passed => {
                 self.store.join(files::NOTES)
             }

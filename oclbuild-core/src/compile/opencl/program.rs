@@ -41,6 +41,15 @@ impl Context {
         unsafe { cl3::context::retain_context(context) }.map_err(failed("clRetainContext"))?;
         Ok(Self(context))
     }
+
+    /// The devices that it was created for.
+    pub fn devices(&self) -> Result<Vec<DeviceId>, CallError> {
+        let ids = cl3::context::get_context_info(self.0, cl3::context::CL_CONTEXT_DEVICES);
+        let ids: Vec<isize> = ids.map_err(failed("clGetContextInfo"))?.into();
+        Ok(Vec::from_iter(
+            ids.iter().map(|id| DeviceId(*id as cl_device_id)),
+        ))
+    }
 }
 
 impl Drop for Context {
@@ -67,6 +76,11 @@ impl Drop for ClProgram {
 }
 
 impl ClProgram {
+    /// The driver's handle, with no further reference.
+    pub fn as_raw(&self) -> cl_program {
+        self.0
+    }
+
     fn create(
         call: &'static str,
         create: impl FnOnce(&cl3::OpenClRuntime, &mut i32) -> Option<cl_program>,
