@@ -1,12 +1,16 @@
 //! This machine's devices and cache, and compiling for those devices.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use oclbuild::stages::{self, Compiled, Jobs, LocalDevice, Outcome, Precompiler, Report, Workers};
+use oclbuild::stages::{
+    self, Compiled, Jobs, LocalDevice, OfflineCompilers, Outcome, Precompiler, Report, Workers,
+};
 use oclbuild_core::Environment;
 use oclbuild_core::cache::{Cache, CacheSettings, Unusable};
 use oclbuild_core::compile::{CompileError, Emit};
+use oclbuild_core::model::architecture::TargetName;
 use oclbuild_core::model::{Identity, Selector};
 use oclbuild_core::resolve::Shipped;
 
@@ -42,6 +46,15 @@ pub struct Work {
     jobs: Option<NonZeroUsize>,
 }
 
+/// The option of the commands that also compile for targets.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Targets {
+    /// A vendor or an architecture, in place of the crate's `targets`; may be repeated
+    #[arg(long = "target", value_name = "NAME", value_delimiter = ',')]
+    names: Vec<TargetName>,
+}
+
 fn limit(text: &str) -> std::result::Result<Limit, &'static str> {
     let parse = || stages::time_limit(text.parse().unwrap_or(0.0));
     (!text.is_empty()).then(parse).transpose()
@@ -68,12 +81,27 @@ impl Work {
     pub fn open<'a>(
         &self,
         goes_on: bool,
+        targets: Option<&Targets>,
         environment: &'a Environment,
     ) -> Result<(Vec<OwnedBundle>, Report, Machine<'a>)> {
         let jobs = Jobs::new(self.jobs.map(usize::from));
         let (bundles, faults) = self.input.read(&jobs)?;
-        let machine = (goes_on || !faults.has_errors())
-            .then(|| Machine::open(&self.choice, jobs, environment));
+        let mut names = targets.map(|it| it.names.clone()).unwrap_or_default();
+        let are_required = !names.is_empty();
+        for bundle in bundles
+            .iter()
+            .filter(|_| targets.is_some() && !are_required)
+        {
+            names.extend(bundle.bundle().head()?.targets);
+        }
+        let open = || -> Result<Machine> {
+            let mut machine = Machine::empty(&self.choice, jobs, environment)?;
+            let stand_ins = machine.stand_ins(&names, are_required)?;
+            machine.add_devices(&self.choice.selector(), !stand_ins.is_empty())?;
+            machine.devices.extend(stand_ins);
+            Ok(machine)
+        };
+        let machine = (goes_on || !faults.has_errors()).then(open);
         if !matches!(machine, Some(Ok(_))) {
             // Those faults can be mended with no device at hand, so they come first.
             faults.conclude()?;
@@ -114,7 +142,7 @@ pub struct Machine<'a> {
     workers: Workers,
     jobs: Jobs,
     environment: &'a Environment,
-    /// At least one. Identical devices are there once.
+    /// At least one. Identical devices are there once, and the stand-ins of targets come last.
     pub devices: Vec<LocalDevice>,
     /// Whether all devices were asked for, and a broken driver may be hiding some.
     pub is_incomplete: bool,
@@ -141,25 +169,108 @@ impl Results<'_> {
 }
 
 impl<'e> Machine<'e> {
+    fn empty(choice: &Choice, jobs: Jobs, environment: &'e Environment) -> Result<Self> {
+        Ok(Self {
+            workers: choice.workers(&jobs, environment)?,
+            jobs,
+            environment,
+            devices: Vec::new(),
+            is_incomplete: false,
+        })
+    }
+
+    /// The machine with the devices of `choice`.
     pub fn open(choice: &Choice, jobs: Jobs, environment: &'e Environment) -> Result<Self> {
-        let (workers, selector) = (choice.workers(&jobs, environment)?, choice.selector());
-        let (devices, mut problems) = workers.select(&selector);
+        let mut machine = Self::empty(choice, jobs, environment)?;
+        machine.add_devices(&choice.selector(), false)?;
+        Ok(machine)
+    }
+
+    /// The machine with only the target `name`.
+    pub fn for_target(
+        name: &TargetName,
+        choice: &Choice,
+        jobs: Jobs,
+        environment: &'e Environment,
+    ) -> Result<Self> {
+        let mut machine = Self::empty(choice, jobs, environment)?;
+        machine.devices = machine.stand_ins(std::slice::from_ref(name), true)?;
+        Ok(machine)
+    }
+
+    /// Adds the devices that `selector` matches. With targets there need be none, unless one was named.
+    fn add_devices(&mut self, selector: &Selector, has_targets: bool) -> Result<()> {
+        let (devices, mut problems) = self.workers.select(selector);
         if !problems.is_empty() {
-            workers.check_room()?;
+            self.workers.check_room()?;
         }
-        if devices.is_empty() {
-            problems.extend((selector == Selector::Any).then(|| selector.no_match([].iter())));
+        let is_any = *selector == Selector::Any;
+        if devices.is_empty() && !(has_targets && is_any) {
+            problems.extend(is_any.then(|| selector.no_match([].iter())));
             return Err(Status::NoDevice.because(problems.join("\n")));
         }
         problems.iter().for_each(|it| log::warn!("{it}"));
-        let is_incomplete = selector == Selector::Any && !problems.is_empty();
-        Ok(Self {
+        self.is_incomplete = is_any && !problems.is_empty();
+        self.devices.extend(devices);
+        Ok(())
+    }
+
+    /// The stand-ins for `names`. A missing compiler is a warning, unless they `are_required`.
+    fn stand_ins(&self, names: &[TargetName], are_required: bool) -> Result<Vec<LocalDevice>> {
+        let Self {
             workers,
             jobs,
             environment,
-            devices,
-            is_incomplete,
-        })
+            ..
+        } = self;
+        let (devices, missing) = OfflineCompilers {
+            workers,
+            jobs,
+            environment,
+        }
+        .stand_ins(names);
+        let messages = BTreeSet::from_iter(missing.into_iter().map(|it| it.message));
+        if are_required && !messages.is_empty() {
+            return Err(Status::NoDevice.because(Vec::from_iter(messages).join("\n")));
+        }
+        messages.iter().for_each(|it| log::warn!("{it}"));
+        Ok(devices)
+    }
+
+    fn precompiler<'a>(&'a self, cache: Option<&'a Cache>, emit: Emit) -> Precompiler<'a> {
+        let Self {
+            workers,
+            jobs,
+            environment,
+            ..
+        } = self;
+        Precompiler {
+            workers,
+            jobs,
+            cache,
+            environment,
+            emit,
+        }
+    }
+
+    /// Adds to `results` the probe of each target, as a program of `bundle`.
+    pub fn add_probes<'a>(
+        &'a self,
+        results: &mut Results<'a>,
+        bundle: &'a OwnedBundle,
+        shipped: &Shipped,
+    ) {
+        let cache = open_cache(self.environment).ok();
+        for probe in self
+            .precompiler(cache.as_ref(), Emit::MachineCode)
+            .probes(shipped, &self.devices)
+        {
+            if let Some(message) = probe.probe_failure() {
+                results.report.add_message(true, &message);
+                results.status = results.status.max(Status::Driver);
+            }
+            results.all.push((bundle, probe));
+        }
     }
 
     /// The identities of its devices, in order.
@@ -181,19 +292,7 @@ impl<'e> Machine<'e> {
             bar.inc(1);
         };
         let (cache, mut results) = (optional_cache(self.environment).ok(), Results::default());
-        let Self {
-            workers,
-            jobs,
-            environment,
-            ..
-        } = self;
-        let precompiler = Precompiler {
-            workers,
-            jobs,
-            cache: cache.as_ref(),
-            environment,
-            emit,
-        };
+        let precompiler = self.precompiler(cache.as_ref(), emit);
         for owned in bundles {
             for compiled in
                 precompiler.run(owned.bundle(), &shipped(owned)?, &self.devices, &progress)?

@@ -16,7 +16,7 @@ use oclbuild_core::Environment;
 use serde_json::json;
 
 use crate::answer::{Answer, Result};
-use crate::commands::{cache, check, compile, devices, inspect, pack, warm};
+use crate::commands::{cache, check, compile, devices, inspect, pack, targets, warm};
 
 /// Checks, packs and inspects OpenCL kernels, and manages their cache
 #[derive(Parser)]
@@ -33,11 +33,13 @@ struct Arguments {
 enum Command {
     /// List the devices of every driver, with their identity as keyed
     Devices(machine::Choice),
-    /// Compile every program on every device, and show the diagnostics
-    Check(machine::Work),
+    /// List the targets, the cards that each covers, and whether its compiler is here
+    Targets,
+    /// Compile every program for every device and target, and show the diagnostics
+    Check(check::Arguments),
     /// Compile one file to one device's binary
     Compile(compile::Arguments),
-    /// Write a pack of binaries for each device, for builds on other machines
+    /// Write a pack of binaries for each device and target, for builds on other machines
     Pack(pack::Arguments),
     /// Show what a crate, an executable or a pack holds, and whether it fits this machine
     Inspect(inspect::Arguments),
@@ -63,7 +65,8 @@ fn completions(shell: Shell) -> Result<Answer> {
 fn run(command: &Command, environment: &Environment) -> Result<Answer> {
     match command {
         Command::Devices(choice) => devices::run(choice, environment),
-        Command::Check(work) => check::run(work, environment),
+        Command::Targets => targets::run(environment),
+        Command::Check(arguments) => check::run(arguments, environment),
         Command::Compile(arguments) => compile::run(arguments, environment),
         Command::Pack(arguments) => pack::run(arguments, environment),
         Command::Inspect(arguments) => inspect::run(arguments, environment),

@@ -47,9 +47,11 @@ mod config;
 mod diagnostics;
 mod error;
 mod jobs;
+mod offline;
 mod packs;
 mod precompile;
 pub mod stages;
+mod targets;
 
 use std::path::Path;
 
@@ -69,7 +71,7 @@ oclbuild_workers::before_main!(ENTRY_POINT = divert);
 /// Has this process serve as a worker or a reload, if it was started as one, and never returns then.
 extern "C" fn divert() {
     let environment = Environment::read();
-    oclbuild_workers::serve_if_worker(&environment, compress, None);
+    oclbuild_workers::serve_if_worker(&environment, compress, Some(offline::serve));
     if let Some(request) = environment.path(Environment::RELOAD) {
         let result = cargo::read_again(&request).inspect_err(|error| eprintln!("{error:#}"));
         std::process::exit(result.is_err().into());

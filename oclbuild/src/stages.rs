@@ -24,7 +24,9 @@ pub use crate::config::{Project, time_limit};
 pub use crate::diagnostics::Report;
 pub use crate::error::StageError;
 pub use crate::jobs::Jobs;
+pub use crate::offline::Toolchain;
 pub use crate::precompile::{Compiled, Outcome, Precompiler};
+pub use crate::targets::{Missing, OfflineCompilers};
 
 /// The files of packs.
 pub mod packs {

@@ -1,4 +1,4 @@
-//! `oclbuild check`: every program against every device.
+//! `oclbuild check`: every program against every device and target.
 
 use oclbuild::stages::Outcome;
 use oclbuild_core::Environment;
@@ -8,11 +8,19 @@ use serde_json::{Value, json};
 
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
-use crate::machine::Work;
+use crate::machine::{Targets, Work};
 use crate::terminal::table;
 
-pub fn run(work: &Work, environment: &Environment) -> Result<Answer> {
-    let (bundles, faults, machine) = work.open(true, environment)?;
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    work: Work,
+    #[command(flatten)]
+    targets: Targets,
+}
+
+pub fn run(Arguments { work, targets }: &Arguments, environment: &Environment) -> Result<Answer> {
+    let (bundles, faults, machine) = work.open(true, Some(targets), environment)?;
     let mut results = machine.compile(&bundles, |_| Ok(Shipped::Nothing), Emit::MachineCode)?;
     if machine.is_incomplete {
         results.status = Status::Driver;

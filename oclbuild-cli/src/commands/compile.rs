@@ -9,6 +9,7 @@ use oclbuild::{Build, Program};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::{self, vendor::Vendor};
 use oclbuild_core::format::codec;
+use oclbuild_core::model::architecture::TargetName;
 use oclbuild_core::resolve::Shipped;
 use serde_json::json;
 
@@ -37,6 +38,9 @@ pub struct Arguments {
     /// What to write
     #[arg(long, value_enum, default_value = "binary")]
     emit: Emit,
+    /// An architecture, such as nvidia:sm_80, in place of a device
+    #[arg(long, value_name = "NAME", conflicts_with = "emit")]
+    target: Option<TargetName>,
     #[command(flatten)]
     choice: Choice,
     /// Further compiler options
@@ -99,7 +103,16 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     let unit = bundles[0].bundle().programs()?.remove(0).1.unit;
 
     let wants_ptx = arguments.emit == Emit::Ptx;
-    let mut machine = Machine::open(&arguments.choice, jobs, environment)?;
+    let mut machine = match &arguments.target {
+        None => Machine::open(&arguments.choice, jobs, environment)?,
+        Some(TargetName::Vendor(vendor)) => {
+            let cause = format!(
+                "{vendor} stands for several binaries; name one of those that `oclbuild targets` lists"
+            );
+            return Err(Status::Usage.because(cause));
+        }
+        Some(name) => Machine::for_target(name, &arguments.choice, jobs, environment)?,
+    };
     let devices = &mut machine.devices;
     devices.sort_by_key(|LocalDevice { listing, .. }| {
         Reverse((
@@ -132,7 +145,10 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     };
     let mut binary = codec::decompress(&stored.compressed)?;
     // The driver ends its text as C does, which editors and assemblers take for binary data.
-    binary.pop_if(|byte| wants_ptx && *byte == 0);
+    let is_ptx = identity
+        .offline_target()
+        .map_or(wants_ptx, |it| it.architecture.is_intermediate());
+    binary.pop_if(|byte| is_ptx && *byte == 0);
     replace_file(out, &binary).map_err(|it| cannot("write", out, it))?;
 
     let options = unit.options_for(&[identity]);

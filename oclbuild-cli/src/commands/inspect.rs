@@ -15,6 +15,7 @@ use oclbuild_core::resolve::{self, Miss, Origin, Query, Resolver, Shipped};
 use serde_json::{Value, json};
 
 use super::devices::identity_json;
+use super::targets::{coverage, target_json};
 use crate::answer::{Answer, Result, Status};
 use crate::input::{Input, OwnedBundle};
 use crate::machine::{self, Choice, Machine};
@@ -137,6 +138,17 @@ fn show_pack(pack: &Pack, local: &[LocalDevice]) -> Answer {
             "kernels": kernels,
         }));
     }
+    if let Some(target) = identity.offline_target() {
+        let text = format!(
+            "pack for {identity}, which {}\n\n{}",
+            coverage(&target),
+            table(&rows)
+        );
+        return Answer::new(
+            text,
+            json!({ "target": target_json(&target), "entries": list }),
+        );
+    }
     let mut text = format!(
         "pack for {identity}, driver {}\n\n{}\n",
         identity.driver_version,
@@ -153,12 +165,19 @@ fn show_pack(pack: &Pack, local: &[LocalDevice]) -> Answer {
 }
 
 /// The word for where an application would get `unit` from, and what its `origin()` would say.
-fn origin(unit: &Unit, device: &Device, resolver: &Resolver) -> (&'static str, String) {
+fn origin(unit: &Unit, local: &LocalDevice, resolver: &Resolver) -> (&'static str, String) {
+    let (device, card) = (&local.device, local.listing.card.as_ref());
     if let Some(lacking) = unit.unmet(&device.identity) {
         return ("skipped", format!("it lacks {lacking}"));
     }
     let check = |it: resolve::Candidate| codec::decompress(&it.compressed).map_err(Miss::Damaged);
-    let (_, origin) = resolver.resolve(&Query::new(unit, device), check);
+    let (_, origin) = resolver.resolve(
+        &Query {
+            card,
+            ..Query::new(unit, device)
+        },
+        check,
+    );
     let word = match origin {
         Origin::Embedded => "embedded",
         Origin::Cache { .. } => "cache",
@@ -202,12 +221,45 @@ fn show_bundle(
         devices.push(json);
     }
 
+    let (stand_ins, mut targets) = (
+        Vec::from_iter(shipped.targets()?.into_iter().map(Device::from)),
+        Vec::new(),
+    );
+    for (device, target) in stand_ins
+        .iter()
+        .filter_map(|it| Some((it, it.identity.offline_target()?)))
+    {
+        let sizes = Vec::from_iter(programs.iter().filter_map(|it| size_of(&it.1.unit, device)));
+        let (number, bytes) = (sizes.len(), sizes.iter().sum());
+        let (name, coverage) = (&target.architecture, coverage(&target));
+        text += &format!(
+            "binaries for {name}: {number} of {total}, {}\n  {coverage}\n",
+            size(bytes)
+        );
+        let mut json = target_json(&target);
+        (json["binaries"], json["size"]) = (json!(number), json!(bytes));
+        targets.push(json);
+    }
+
     let (mut heading, mut here) = (
         vec!["program".to_owned(), "binaries".to_owned()],
         Vec::new(),
     );
     for (number, (device, _)) in (1..).zip(local) {
-        let (line, json) = compare(device, stored.values().map(|it| &it.identity));
+        let (mut line, mut json) = compare(device, stored.values().map(|it| &it.identity));
+        let fitting = device.listing.card.iter().flat_map(|it| it.architectures());
+        let mut names = fitting.map(|it| it.to_string());
+        let target = names.find(|name| stand_ins.iter().any(|it| it.identity.device_name == *name));
+        let identity = &device.device.identity;
+        match &target {
+            _ if json["matches"] == true => {}
+            Some(target) => line = format!("{identity}: has the architecture {target}\n"),
+            None if stored.is_empty() && !stand_ins.is_empty() => {
+                line = format!("{identity}: no target covers it\n")
+            }
+            None => {}
+        }
+        json["target"] = json!(target);
         text += &format!("[{number}] on this machine: {line}");
         heading.push(format!("[{number}]"));
         here.push(json);
@@ -219,10 +271,12 @@ fn show_bundle(
         let sizes = Vec::from_iter(stored.values().map(|it| size_of(&record.unit, it)));
         let origins = local
             .iter()
-            .map(|(it, resolver)| origin(&record.unit, &it.device, resolver));
+            .map(|(it, resolver)| origin(&record.unit, it, resolver));
         let (origins, reasons): (Vec<_>, Vec<_>) = origins.unzip();
         let kernels: Vec<_> = record.kernels.keys().map(String::as_str).collect();
-        let mut row = vec![(*name).to_owned(), size(sizes.iter().flatten().sum())];
+        let of_targets = stand_ins.iter().filter_map(|it| size_of(&record.unit, it));
+        let bytes = sizes.iter().flatten().copied().chain(of_targets).sum();
+        let mut row = vec![(*name).to_owned(), size(bytes)];
         row.extend(origins.iter().map(|it| (*it).to_owned()));
         row.push(kernels.join(" "));
         rows.push(row);
@@ -232,6 +286,7 @@ fn show_bundle(
         "id": owned.id,
         "size": bytes,
         "devices": devices,
+        "targets": targets,
         "this_machine": here,
         "programs": list,
     });

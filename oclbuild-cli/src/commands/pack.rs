@@ -1,4 +1,4 @@
-//! `oclbuild pack`: one file of binaries for each device.
+//! `oclbuild pack`: one file of binaries for each device and each target.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ use crate::terminal::count;
 pub struct Arguments {
     #[command(flatten)]
     work: machine::Work,
+    #[command(flatten)]
+    targets: machine::Targets,
     /// The folder for the packs [default: oclbuild-packs, in the crate or else here]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -27,7 +29,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     let input = &arguments.work.input;
-    let (bundles, _, machine) = arguments.work.open(false, environment)?;
+    let (bundles, _, machine) =
+        arguments
+            .work
+            .open(false, Some(&arguments.targets), environment)?;
     let folder = match &arguments.out {
         Some(folder) => folder.clone(),
         None if input.path.is_dir() => input.path.join(packs::FOLDER),
@@ -46,6 +51,7 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
         )?)
     };
     let mut results = machine.compile(&bundles, shipped, Emit::MachineCode)?;
+    machine.add_probes(&mut results, &bundles[0], &shipped(&bundles[0])?);
 
     let (mut text, mut list) = (String::new(), Vec::new());
     for (old, path) in &old_packs {

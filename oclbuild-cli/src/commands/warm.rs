@@ -13,7 +13,7 @@ use crate::terminal::{count, size};
 
 pub fn run(work: &Work, environment: &Environment) -> Result<Answer> {
     let cache = machine::required_cache(environment)?;
-    let (bundles, _, machine) = work.open(false, environment)?;
+    let (bundles, _, machine) = work.open(false, None, environment)?;
     let results = machine.compile(
         &bundles,
         |it| Ok(Shipped::Bundle(it.bundle())),

@@ -27,6 +27,7 @@ use crate::format::archive::{Archive, Format, Items, tagged};
 use crate::format::codec::{self, FormatError};
 use crate::model::Identity;
 use crate::model::Unit;
+use crate::model::architecture::TargetName;
 use crate::model::{Assertions, Contradiction, Source};
 use crate::model::{Binary, Device, Digest};
 
@@ -42,6 +43,8 @@ pub struct Head {
     pub id: String,
     /// The folders in which includes are looked up.
     pub search: Vec<String>,
+    /// The targets that its crate asks for.
+    pub targets: Vec<TargetName>,
 }
 
 /// What it takes to load one program.

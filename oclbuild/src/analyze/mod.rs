@@ -94,7 +94,11 @@ pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
         layout.shared.search.clone(),
     );
     let mut bundle = BundleData {
-        head: Head { id, search },
+        head: Head {
+            id,
+            search,
+            targets: project.targets()?,
+        },
         others: layout.parts.clone(),
         ..BundleData::default()
     };

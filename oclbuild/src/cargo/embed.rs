@@ -56,7 +56,9 @@ pub(super) fn from_packs<'a>(
                     key: query.key,
                     outcome: Outcome::Built(binary, origin),
                 });
-            } else if record.unit.unlisted_version(identity).is_none() {
+            } else if record.unit.unlisted_version(identity).is_none()
+                && !super::targets::may_lack(device, &sources, program)
+            {
                 stale.push(*program);
                 let makes_up =
                     |it: &Compiled| it.key == query.key && matches!(it.outcome, Outcome::Built(..));
@@ -65,11 +67,17 @@ pub(super) fn from_packs<'a>(
         }
         if !stale.is_empty() {
             let (path, stale, folder) = (path.display(), stale.join("`, `"), packs::FOLDER);
+            let (option, machine) = match identity.offline_target() {
+                Some(target) => (format!(" --target {identity}"), target.compiler),
+                None => (
+                    String::new(),
+                    format!("{identity}, driver {}", identity.driver_version),
+                ),
+            };
             let message = format!(
                 "the pack {path} is stale: it has no current binary of `{stale}`. To refresh it, build \
-                 with OCLBUILD_PRECOMPILE=never and run `oclbuild pack EXECUTABLE --out {folder}` on \
-                 a machine with {identity}, driver {}",
-                identity.driver_version,
+                 with OCLBUILD_PRECOMPILE=never and run `oclbuild pack EXECUTABLE --out {folder}{option}` on \
+                 a machine with {machine}"
             );
             report.add_message(policy.is_strict() && is_missing, &message);
         }

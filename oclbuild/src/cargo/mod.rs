@@ -4,6 +4,7 @@
 
 mod embed;
 mod output;
+mod targets;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -31,6 +32,7 @@ use crate::config::{self, Build, Precompile, Project};
 use crate::jobs::Jobs;
 use crate::packs;
 use crate::precompile::Precompiler;
+use crate::targets::OfflineCompilers;
 
 impl Build {
     /// Runs the build step. Call it from `build.rs`.
@@ -63,13 +65,20 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
 
     let wants_devices =
         mode == Precompile::Require || mode == Precompile::Auto && !is_cross_build(environment);
-    let machine = wants_devices
+    // Cargo calls every profile that inherits from `dev` "debug".
+    let is_debug = environment.text("PROFILE") == "debug";
+    let names = project.targets()?;
+    let compiles_targets = !names.is_empty()
+        && !is_debug
+        && policy.is_author
+        && matches!(mode, Precompile::Auto | Precompile::Require);
+    let machine = (wants_devices || compiles_targets)
         .then(|| start_workers(&project, &jobs, &mut watch))
         .transpose()?;
     // A GPU's driver takes as long to start as the sources take to read.
-    let (mut devices, mut problems) = Default::default();
+    let (mut devices, mut problems) = (Vec::new(), Vec::new());
     let mut analysis = thread::scope(|scope| {
-        if let Some((workers, selector)) = &machine {
+        if let Some((workers, selector)) = machine.as_ref().filter(|_| wants_devices) {
             scope.spawn(|| (devices, problems) = workers.select(selector));
         }
         analyze(&project, &jobs)
@@ -103,10 +112,26 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     let sources = Bundle::open(&bytes)?;
     let shipped = Shipped::in_packs(packs.iter().map(|it| &it.1), &sources)?;
 
-    let mut compiled = Vec::new();
+    let (mut compiled, mut probes) = (Vec::new(), Vec::new());
     if let Some((workers, _)) = &machine {
-        let files = devices.iter().flat_map(|it| &it.driver_files);
-        watch.binary_sources(files.chain(&workers.registry().paths).cloned());
+        if wants_devices {
+            watch.binary_sources(workers.registry().paths.iter().cloned());
+        }
+        if compiles_targets {
+            let compilers = OfflineCompilers {
+                workers,
+                jobs: &jobs,
+                environment,
+            };
+            let packed = targets::packed(sources, &shipped)?;
+            devices.extend(targets::stand_ins(
+                &names,
+                &compilers,
+                &packed,
+                (policy, &mut watch, &mut report),
+            ));
+        }
+        watch.binary_sources(devices.iter().flat_map(|it| it.driver_files.clone()));
         let cache = Cache::open(&project.settings.cache.or_from(environment));
         if let Err(why @ Unusable::NotPrivate(_)) = &cache {
             warn(&format!("not using the kernel cache: {why}"));
@@ -120,6 +145,7 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
             emit,
         };
         compiled = precompiler.run(sources, &shipped, &devices, &|_| {})?;
+        probes = precompiler.probes(&shipped, &devices);
     }
     let (mut results, stale) = embed::from_packs(sources, (&packs, &shipped), &compiled, policy)?;
     results.append(&mut compiled);
@@ -127,20 +153,20 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
         problems
             .iter()
             .for_each(|it| report.add_message(policy.is_strict(), it));
-        if results.is_empty() && mode == Precompile::Require {
+        if results.is_empty() && names.is_empty() && mode == Precompile::Require {
             report.add_message(
                 true,
                 "precompiling is required, but there is no OpenCL device and no pack",
             );
         }
     }
-    let (bundle, outcomes) = embed::embed(&analysis, &sources, results, policy)?;
+    let (mut bundle, outcomes) = embed::embed(&analysis, &sources, results, policy)?;
+    targets::add_probes(&mut bundle, &probes, &shipped, (policy, &mut report));
     report.append(outcomes);
     report.append(stale);
     warn(&report.conclude()?);
 
-    // Cargo calls every profile that inherits from `dev` "debug".
-    let reloads = project.settings.reload == Some(true) && environment.text("PROFILE") == "debug";
+    let reloads = project.settings.reload == Some(true) && is_debug;
     output.write(&bundle, &analysis, reloads.then_some(&bare))?;
     watch.emit(&output.path("watch"));
     Ok(())

@@ -82,6 +82,14 @@ impl Build {
         self
     }
 
+    /// Has release builds compile for cards that this machine need not have: `"nvidia"`, `"intel"`
+    /// or `"amd"` for all that the vendor's offline compiler knows, or one architecture, such as
+    /// `"intel:dg2"`.
+    pub fn target(&mut self, name: impl Into<String>) -> &mut Self {
+        self.0.targets.push(name.into().into());
+        self
+    }
+
     /// Which binaries to embed, unless `OCLBUILD_PRECOMPILE` says.
     pub fn precompile(&mut self, mode: Precompile) -> &mut Self {
         self.0.precompile = Some(mode);

@@ -22,6 +22,7 @@ struct File {
     exclude: Vec<Text>,
     std: Option<Text>,
     options: Vec<Text>,
+    targets: Vec<Text>,
     precompile: Option<Precompile>,
     timeout: Option<Spanned<f64>>,
     reload: Option<bool>,
@@ -108,6 +109,7 @@ pub(crate) fn merge(settings: &mut Config, text: &str, folder: &Path) -> Result<
         settings.exclude.push(pattern);
     }
     settings.file_flags = flags(file.std, file.options, file.defines)?;
+    settings.targets.splice(0..0, all_given(file.targets));
     settings.precompile = settings.precompile.or(file.precompile);
     settings.reload = settings.reload.or(file.reload);
     if let Some(seconds) = file.timeout.map(given) {

@@ -6,6 +6,7 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 
+use oclbuild_core::model::architecture::TargetName;
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::{Build, Program};
@@ -69,6 +70,16 @@ impl Project {
         project.config = Some((name, text));
         merged.map_err(|bad| project.explain(bad))?;
         Ok(project)
+    }
+
+    /// The targets that it asks for.
+    pub(crate) fn targets(&self) -> Result<Vec<TargetName>> {
+        let parse = |name: &Given<String>| {
+            name.value
+                .parse()
+                .map_err(|it| self.explain(name.refuse(it)))
+        };
+        self.settings.targets.iter().map(parse).collect()
     }
 
     pub(crate) fn explain(&self, bad: BadSetting) -> StageError {

@@ -64,6 +64,7 @@ pub(crate) struct Config {
     pub file_flags: Flags,
     pub flags: Flags,
     pub programs: Vec<ProgramConfig>,
+    pub targets: Vec<Given<String>>,
     pub precompile: Option<Precompile>,
     pub timeout: Option<Duration>,
     pub reload: Option<bool>,

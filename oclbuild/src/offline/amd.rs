@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{OfflineError, OfflineTarget, Output, Programs, SAMPLE, Search, Toolchain};
 use super::{options, tools, unreadable};
-use crate::architecture::amd::has_images;
-use crate::architecture::{GpuVendor, Release};
-use crate::key::Hasher;
+use oclbuild_core::model::Hasher;
+use oclbuild_core::model::architecture::amd::has_images;
+use oclbuild_core::model::architecture::{GpuVendor, Release};
 
 pub(super) const INSTALL: &str = "install clang 17 or newer with its lld, and the ROCm device \
     libraries for that version (ROCm's rocm-llvm and rocm-device-libs, or Debian's clang-17, \
@@ -95,10 +95,7 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
 
                     let mut hasher = Hasher::new("device libraries");
                     for name in ["opencl.bc", "ocml.bc", "ockl.bc"] {
-                        hasher.field(
-                            name,
-                            crc32fast::hash(&tools::read(&libraries.join(name))?).to_le_bytes(),
-                        );
+                        hasher.field(name, tools::read(&libraries.join(name))?);
                     }
                     let targets = known.into_iter().map(|architecture| OfflineTarget {
                         architecture,

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{OfflineError, OfflineTarget, Output, Programs, SAMPLE, Search, Toolchain};
 use super::{options, tools, unreadable};
-use crate::architecture::intel::is_heapless;
-use crate::architecture::{GpuVendor, Release};
-use crate::driver::readable;
-use crate::key::Hasher;
+use oclbuild_core::compile::opencl::readable;
+use oclbuild_core::model::Hasher;
+use oclbuild_core::model::architecture::intel::is_heapless;
+use oclbuild_core::model::architecture::{GpuVendor, Release};
 
 pub(super) const INSTALL: &str =
     "install ocloc (Debian's and Ubuntu's intel-ocloc, or intel-opencl-icd in older releases)";

@@ -1,36 +1,28 @@
 //! The vendors' compilers that need no card.
 //!
-//! [`Toolchain::find`] and [`Toolchain::compile`] load or start a vendor's code and write into the
-//! folder that they are given, so they belong in a worker.
+//! Finding a compiler and compiling both load or start a vendor's code and write into the current
+//! folder, so both happen in a worker. `service.rs` is that side of it.
 
 mod amd;
+mod capabilities;
 mod intel;
 mod nvidia;
 mod options;
+mod service;
 mod tools;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::tools::Search;
-use crate::architecture::{Architecture, GpuVendor, Release};
-
-/// An architecture together with the compiler that serves it. It holds no path, so that two
-/// machines with the same compiler make the same binaries under the same keys.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OfflineTarget {
-    /// The cards that its binaries run on.
-    pub architecture: Architecture,
-    /// The compiler's name and version, in enough detail to tell any two compilers apart.
-    pub compiler: String,
-    /// The oldest driver that is as new as that compiler.
-    pub oldest_driver: Release,
-}
+pub(crate) use self::service::{Found, Request, serve};
+pub(crate) use self::tools::Search;
+use oclbuild_core::model::architecture::{Architecture, GpuVendor, OfflineTarget};
 
 /// What a compiler made of one text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Output {
+pub(crate) struct Output {
     /// What `clCreateProgramWithBinary` takes.
     pub binary: Vec<u8>,
     /// The compiler's warnings.
@@ -41,7 +33,7 @@ pub struct Output {
 
 /// Why an offline compiler gave no binary.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
-pub enum OfflineError {
+pub(crate) enum OfflineError {
     /// The source has errors, which this log reports.
     #[error("{0}")]
     Rejected(String),
@@ -73,7 +65,11 @@ pub struct Toolchain {
 
 impl Toolchain {
     /// Finds the compiler of `vendor`, and proves that it runs.
-    pub fn find(vendor: GpuVendor, search: &Search, scratch: &Path) -> Result<Self, OfflineError> {
+    pub(crate) fn find(
+        vendor: GpuVendor,
+        search: &Search,
+        scratch: &Path,
+    ) -> Result<Self, OfflineError> {
         match vendor {
             GpuVendor::Nvidia => nvidia::find(search, scratch),
             GpuVendor::Intel => intel::find(search, scratch),
@@ -99,7 +95,7 @@ impl Toolchain {
     }
 
     /// Compiles `text` for one of its targets. The same input always gives the same bytes.
-    pub fn compile(
+    pub(crate) fn compile(
         &self,
         architecture: &Architecture,
         text: &[u8],
@@ -117,29 +113,29 @@ impl Toolchain {
     }
 
     /// Those of the macros `names` that it defines for `architecture` under `options`.
-    pub fn defined(
+    pub(crate) fn defined(
         &self,
         architecture: &Architecture,
-        names: &[String],
+        names: &BTreeSet<String>,
         options: &str,
         scratch: &Path,
     ) -> Result<Vec<String>, OfflineError> {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        // NVIDIA's compiler cannot list its macros, so each one decides whether a kernel exists.
-        let test = |name| format!("#ifdef {name}\nkernel void has_{name}(void) {{}}\n#endif\n");
-        let text: String = names.iter().map(test).collect();
-        let kernels = self
-            .compile(architecture, text.as_bytes(), options, scratch)?
-            .kernels;
-        let found = kernels.iter().filter_map(|it| it.strip_prefix("has_"));
-        Ok(found.map(str::to_owned).collect())
+        let text = capabilities::questions(names.iter());
+        match self.compile(architecture, text.as_bytes(), options, scratch) {
+            Err(OfflineError::Rejected(log)) => {
+                capabilities::answers(&log).ok_or(OfflineError::Tool(log))
+            }
+            Err(error) => Err(error),
+            Ok(_) => Err(OfflineError::Tool("the compiler ignores #error".into())),
+        }
     }
 }
 
 /// How to install the compiler of `vendor`, as a sentence without its full stop.
-pub fn how_to_install(vendor: GpuVendor) -> &'static str {
+pub(crate) fn how_to_install(vendor: GpuVendor) -> &'static str {
     match vendor {
         GpuVendor::Nvidia => nvidia::INSTALL,
         GpuVendor::Intel => intel::INSTALL,

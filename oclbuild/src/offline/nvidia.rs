@@ -11,9 +11,9 @@ use libloading::Library;
 use serde::{Deserialize, Serialize};
 
 use super::{OfflineError, OfflineTarget, Output, Programs, Search, Toolchain, options, tools};
-use crate::architecture::nvidia::{capabilities, capability, machine_code, ptx};
-use crate::architecture::{Architecture, GpuVendor, Release};
-use crate::driver::readable;
+use oclbuild_core::compile::opencl::readable;
+use oclbuild_core::model::architecture::nvidia::{capabilities, capability, machine_code, ptx};
+use oclbuild_core::model::architecture::{Architecture, GpuVendor, Release};
 
 pub(super) const INSTALL: &str = "install libnvidia-nvvm.so.4 (part of NVIDIA's driver; Debian's \
     libnvidia-nvvm4) and ptxas (part of the CUDA toolkit; conda-forge's cuda-nvcc-tools)";

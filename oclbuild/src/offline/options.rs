@@ -20,7 +20,7 @@ const PORTABLE: &[&str] = &[
 ];
 
 /// Whether `option` acts in the front end of every vendor's compiler.
-pub fn is_portable(option: &str) -> bool {
+fn is_portable(option: &str) -> bool {
     // Drivers differ in how they read quotes and backslashes.
     let is_define =
         option.len() > 2 && option.starts_with("-D") && !option.contains(['"', '\'', '\\']);

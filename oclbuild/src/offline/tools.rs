@@ -1,28 +1,38 @@
 //! Finds the files of a compiler and runs its programs.
 
+use std::cell::RefCell;
 use std::env::{self, consts::EXE_SUFFIX};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use super::OfflineError;
-use crate::driver::readable;
+use oclbuild_core::compile::opencl::readable;
 
 /// Where to look for compilers. Every path is absolute.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Search {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Search {
     /// The folders of `OCLBUILD_TOOLS`.
     pub tools: Vec<PathBuf>,
     /// The folders of `PATH` and `LD_LIBRARY_PATH`.
     pub path: Vec<PathBuf>,
+    /// Every path that it and its clones have tried.
+    #[serde(skip)]
+    pub tried: Rc<RefCell<Vec<PathBuf>>>,
 }
 
 /// Where packages install below. `Search` tries these last.
 const PREFIXES: &[&str] = &["/usr/local", "/usr"];
 
 impl Search {
+    pub fn new(tools: Vec<PathBuf>, path: Vec<PathBuf>) -> Self {
+        let tried = Rc::default();
+        Self { tools, path, tried }
+    }
+
     /// The paths that exist among `names` in the `subfolders` of each of the user's folders. If
     /// there are none, the same for the search path, the vendor's own `prefixes` and the system's.
     pub(super) fn find(
@@ -38,6 +48,7 @@ impl Search {
                 [folder.clone()].into_iter().chain(inner).chain(unpacked)
             });
             let paths = folders.flat_map(|folder| names.iter().map(move |it| folder.join(it)));
+            let paths = paths.inspect(|it| self.tried.borrow_mut().push(it.clone()));
             paths.filter(|it| it.exists()).collect()
         };
         let found = below(&self.tools);
