@@ -47,6 +47,8 @@ pub mod device;
 mod error;
 mod library;
 mod loader;
+#[cfg(feature = "ocl")]
+pub mod ocl;
 mod preload;
 mod probes;
 mod program;

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use oclbuild_tests::Driver::Oclgrind;
-use oclbuild_tests::{Project, download};
+use oclbuild_tests::{Project, Run, checkout, download};
 
 /// The programs of silx 1.1, and those of their kernels that have a launcher without any define.
 const SILX: &[(&str, &str)] = &[
@@ -80,6 +80,22 @@ fn clblast() -> Project {
     let project = Project::new(&[Oclgrind]);
     project.file("kernels/gemm.cl", unwrapped.collect::<String>() + "\n");
     project
+}
+
+#[test]
+fn one_generic_function_runs_xgemm_and_a_second_start_tunes_nothing() {
+    let fixture = checkout().join("tests/fixtures/bindings/gemm");
+    let read = |name| fs::read_to_string(fixture.join(name)).unwrap();
+    let project = clblast();
+    project.application(&read("src/main.rs"));
+    project.file("oclbuild.toml", read("oclbuild.toml"));
+    project.cargo(&["build"]).succeeds();
+    let start = |runs: &str| {
+        let run = Run::of(&mut project.command(project.executable("debug")));
+        run.succeeds().says("single and double match the CPU");
+        run.says(runs).stdout.split_once(runs).unwrap().1.to_owned()
+    };
+    assert_eq!(start("tuned in 18 runs"), start("tuned in 0 runs"));
 }
 
 /// Specializes Xgemm with each of `defines` in turn, and asserts that its launcher stays.

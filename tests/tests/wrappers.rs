@@ -1,9 +1,14 @@
-//! Use through raw handles, as any other wrapper of OpenCL would.
+//! Use through raw handles, as any other wrapper of OpenCL would, and from the `ocl` crate.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use oclbuild_core::Environment;
+use oclbuild_core::compile::opencl::loader_file;
 use oclbuild_runtime::opencl3::kernel::{Kernel, create_kernel};
 use oclbuild_runtime::{Origin, device};
 use oclbuild_tests::Driver::Oclgrind;
-use oclbuild_tests::{Project, kernel_source, result_of};
+use oclbuild_tests::{Project, Run, checkout, kernel_source, result_of};
 
 fn project() -> Project {
     let project = Project::new(&[Oclgrind]);
@@ -57,4 +62,30 @@ fn a_raw_handle_is_never_that_of_a_refused_binary() {
         let kernel = Kernel::new(create_kernel(program.as_raw(), c"k").unwrap());
         assert_eq!(result_of(context, 0, &kernel), 42);
     });
+}
+
+#[test]
+fn an_ocl_program_keeps_its_builders_and_can_use_launchers() {
+    let mut project = Project::new(&[Oclgrind]);
+    // `ocl` links to the loader by a name that only its development package installs.
+    let loader = loader_file(&Environment::default()).unwrap();
+    symlink(loader, project.outside("libOpenCL.so")).unwrap();
+    project.set("LIBRARY_PATH", project.outside(""));
+    project
+        .application(&fs::read_to_string(checkout().join("tests/fixtures/ocl/main.rs")).unwrap());
+    let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    let with_ocl = "oclbuild-runtime\", features = [\"ocl\"] }\nocl = \"0.19\"";
+    project.file(
+        "Cargo.toml",
+        manifest.replace("oclbuild-runtime\" }", with_ocl),
+    );
+    project.file(
+        "kernels/add.cl",
+        "kernel void add(global float *data, float amount) { data[get_global_id(0)] += amount; }\n",
+    );
+    project.cargo(&["build"]).succeeds();
+    let run = Run::of(&mut project.command(project.executable("debug")));
+    run.succeeds()
+        .says("origin: Embedded")
+        .says("[111.0, 111.0, 11.0, 11.0]");
 }
