@@ -6,11 +6,17 @@
   cargo     time what oclbuild adds to a Cargo build
   report    draw the tables and the chart from the result files
 
+These two run only when they are named, after `prepare`:
+
+  target-builds   time the builds for targets, and leave their bundles in the kit
+  target-starts   time those bundles on simulated cards, or with `--driver nvidia` on a real one
+
 On a machine with no Cargo, run `python3 KIT/suite.pyz PHASE --kit KIT --driver NAME`.
 """
 
 import argparse
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -30,8 +36,10 @@ from .rig import Rig
 from .rounds import Case, Rounds, matches
 from .sets import SETS, Set
 from .starts import PYTHON_VERSION, Starts
+from .targets import NO_CARD, TARGETS, Targets
 
 _PHASES = ("prepare", "builds", "starts", "cargo", "report")
+_ON_REQUEST = ("target-builds", "target-starts")
 
 
 def _parse() -> argparse.Namespace:
@@ -62,7 +70,8 @@ def _parse() -> argparse.Namespace:
     add_folder("--results", None, "default: bench/results, or target/bench/results if filtered")
     options = parser.parse_args()
 
-    for given, known in ((options.phases, _PHASES), (options.driver, DRIVERS), (options.set, SETS)):
+    phases = _PHASES + _ON_REQUEST
+    for given, known in ((options.phases, phases), (options.driver, DRIVERS), (options.set, SETS)):
         for pattern in given:
             if not any(matches(name, [pattern]) for name in known):
                 parser.error(f"{pattern} is none of {', '.join(known)}")
@@ -110,7 +119,7 @@ class _Suite:
 
     def _each_set(self) -> Iterator[tuple[Rig, Rounds, Set]]:
         for driver in self.drivers:
-            rig = Rig(self.kit, driver, Path(tempfile.mkdtemp(dir=self.work)))
+            rig = self._rig(driver)
             setting = rig.ask([self.kit.tool("stores"), "device"])
             print(f"\n{setting['device']}, driver {setting['driver']}", flush=True)
             rounds = self._rounds(driver.name, setting)
@@ -137,6 +146,21 @@ class _Suite:
             if kernel_set.name == "tiny":
                 rounds.run([launches.case(rig)])
 
+    def _rig(self, driver: Driver) -> Rig:
+        return Rig(self.kit, driver, Path(tempfile.mkdtemp(dir=self.work)))
+
+    def target_builds(self) -> None:
+        self._rounds(TARGETS, {}).run(Targets(self._rig(NO_CARD)).builds())
+
+    def target_starts(self) -> None:
+        if self.options.driver != ["nvidia"]:
+            self._rounds(TARGETS, {}).run(Targets(self._rig(NO_CARD)).simulated_starts())
+            return
+        rig = self._rig(DRIVERS["nvidia"])
+        setting = rig.ask([self.kit.tool("stores"), "device"])
+        card = re.sub(r"\W+", "-", setting["device"]).lower()
+        self._rounds(f"{TARGETS}-{card}", setting).run(Targets(rig).starts_on_card())
+
     def cargo(self) -> None:
         self._rounds(CARGO, {}).run(weight.cases(self.work))
 
@@ -157,6 +181,8 @@ def _run(suite: _Suite) -> None:
         ("builds", suite.builds),
         ("prepare", suite.embed),
         ("starts", suite.starts),
+        ("target-builds", suite.target_builds),
+        ("target-starts", suite.target_starts),
         ("cargo", suite.cargo),
         ("report", suite.report),
     ]

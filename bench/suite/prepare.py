@@ -28,7 +28,7 @@ def _add(built: Path, place: Path) -> None:
 
 def _rust_tools(kit: Kit) -> None:
     # Apart, so that a peer's features do not change our dependencies.
-    for packages in (["bare", "stores", "layer"], ["gpu-tools"]):
+    for packages in (["bare", "stores", "layer", "targets"], ["gpu-tools"]):
         built = cargo.build(Path("bench"), packages, "release")
         for name in packages:
             _add(built[name], kit.layer if name == "layer" else kit.tool(name))

@@ -9,6 +9,7 @@ mod comparison;
 mod generated;
 mod project;
 mod run;
+mod targets;
 
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;

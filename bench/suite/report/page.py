@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..drivers import DRIVERS
 from ..results import CARGO, Results
-from . import chart, goals, tables
+from . import chart, goals, tables, targets
 from .figures import Figures
 
 RECORD = Path("bench/results").absolute()
@@ -28,6 +28,7 @@ def write(folder: Path) -> Path:
         "memory": tables.memory(columns),
         "builds": tables.builds(columns),
         "commands": tables.commands(columns),
+        "targets": targets.draw(folder),
         "cargo goals": goals.draw(goals.IN_CARGO, [cargo]),
         "cargo": tables.cargo(cargo),
     }

@@ -49,7 +49,7 @@ impl Source {
         if open.is_empty() {
             return self.text.clone();
         }
-        let mut lines = format!("\n\n#line 1 \"{FILE}\"\n");
+        let mut lines = format!("\n\n#line 1 \"{FILE}\"\n#define __oclbuild_nothing\n");
         for (ty, extension) in [("half", "cl_khr_fp16"), ("double", "cl_khr_fp64")] {
             if list
                 .iter()

@@ -11,7 +11,9 @@
 //! | `FAULT_LOG` | A file whose bytes replace every build log |
 //! | `FAULT_EXCLUSIVE` | A file that each context locks until its process ends, so that only one can be made |
 //!
-//! The steps are `list`, `source-build`, `fetch`, `binary-create`, `binary-build` and
+//! `card.rs` lists those that make the driver pass for a GPU.
+//!
+//! The steps are `list`, `probe-launch`, `source-build`, `fetch`, `binary-create`, `binary-build` and
 //! `binary-kernel`. The actions are `hang`, `abort`, `exit`, `refuse` and `exhaust`.
 
 #![allow(
@@ -19,6 +21,8 @@
     clippy::undocumented_unsafe_blocks,
     reason = "every call forwards its own arguments"
 )]
+
+mod card;
 
 use std::collections::BTreeSet;
 use std::ffi::{c_char, c_void};
@@ -110,6 +114,9 @@ unsafe extern "C" fn platform_info(
     value: Handle,
     size_ret: *mut usize,
 ) -> i32 {
+    if let Some(bytes) = card::info(name) {
+        return answer(&bytes, size, value, size_ret);
+    }
     if let (CL_PLATFORM_NAME, Ok(vendor)) = (name, env::var("FAULT_VENDOR")) {
         return answer(format!("{vendor}\0").as_bytes(), size, value, size_ret);
     }
@@ -133,6 +140,9 @@ unsafe extern "C" fn device_info(
     value: Handle,
     size_ret: *mut usize,
 ) -> i32 {
+    if let Some(bytes) = card::info(name) {
+        return answer(&bytes, size, value, size_ret);
+    }
     let field = match name {
         CL_DRIVER_VERSION => "driver-version",
         CL_DEVICE_VERSION => "device-version",
@@ -222,9 +232,18 @@ unsafe extern "C" fn with_binary(
     if let Err(error) = step("binary-create", CL_INVALID_BINARY) {
         return refused(error, code);
     }
-    let program = forward!(clCreateProgramWithBinary(
-        context, count, devices, lengths, binaries, statuses, code
-    ));
+    let program = match card::stand_in(unsafe { std::slice::from_raw_parts(*binaries, *lengths) }) {
+        Some(text) => forward!(clCreateProgramWithSource(
+            context,
+            1,
+            &mut text.as_ptr().cast(),
+            &text.len(),
+            code
+        )),
+        None => forward!(clCreateProgramWithBinary(
+            context, count, devices, lengths, binaries, statuses, code
+        )),
+    };
     FROM_BINARY.lock().unwrap().insert(program as usize);
     program
 }
@@ -286,6 +305,36 @@ unsafe extern "C" fn kernel(program: Handle, name: *const c_char, code: *mut i32
     }
 }
 
+unsafe extern "C" fn launch(
+    queue: Handle,
+    kernel: Handle,
+    dimensions: u32,
+    offset: *const usize,
+    global: *const usize,
+    local: *const usize,
+    count: u32,
+    events: *const Handle,
+    event: *mut Handle,
+) -> i32 {
+    let name = text(|size, value| {
+        forward!(clGetKernelInfo(
+            kernel,
+            CL_KERNEL_FUNCTION_NAME,
+            size,
+            value,
+            null_mut()
+        ))
+    });
+    let fault = name
+        .starts_with("oclbuild_probe")
+        .then(|| step("probe-launch", CL_INVALID_KERNEL).err());
+    fault.flatten().unwrap_or_else(|| {
+        forward!(clEnqueueNDRangeKernel(
+            queue, kernel, dimensions, offset, global, local, count, events, event
+        ))
+    })
+}
+
 /// Tells the loader which version of the layer interface this is.
 #[unsafe(no_mangle)]
 extern "C" fn clGetLayerInfo(name: u32, size: usize, value: Handle, size_ret: *mut usize) -> i32 {
@@ -320,6 +369,7 @@ unsafe extern "C" fn clInitLayer(
         clGetProgramInfo: Some(program_info),
         clGetProgramBuildInfo: Some(build_info),
         clCreateKernel: Some(kernel),
+        clEnqueueNDRangeKernel: Some(launch),
         ..unsafe { std::mem::zeroed() }
     };
     unsafe {

@@ -4,7 +4,7 @@
 //! conflicts with the definition if any argument differs, and one assertion for each struct:
 //!
 //! ```c
-//! __kernel void (k)(__global const struct point *, long);
+//! __kernel void k(__global const struct point *, long);
 //! typedef char ok[((sizeof(struct point) == 8) & (__builtin_offsetof(struct point, y) == 4)) ? 1 : -1];
 //! ```
 
@@ -64,7 +64,9 @@ impl Writer {
             } else {
                 types.join(", ")
             };
-            format!("__kernel void ({})({list});", kernel.name)
+            // The empty macro keeps a macro of the kernel's name from being called. Parentheses
+            // would too, but NVIDIA's compiler then takes the declaration for another type.
+            format!("__kernel void {} __oclbuild_nothing({list});", kernel.name)
         };
         let plain = Vec::from_iter(arguments.iter().map(|it| it.c_type.clone()));
         let mut lanes = Vec::new();

@@ -4,6 +4,7 @@
 //! ```text
 //! equivalence features [--quick]     our own kernels, under each set of options
 //! equivalence darktable FOLDER       all of darktable's programs; some kernels are run
+//! equivalence targets FOLDER         both, from the offline compiler of the card's vendor
 //! ```
 //!
 //! Each kernel runs in three processes with empty driver caches: from source, from the binary
@@ -16,9 +17,12 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
+use oclbuild_core::Environment;
+use oclbuild_core::compile::opencl::DeviceId;
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::format::entry;
+use oclbuild_core::model::architecture::GpuVendor;
 use oclbuild_runtime::device;
 use oclbuild_tests::{Run, bundle_from};
 
@@ -51,30 +55,64 @@ fn main() -> Result {
         ["features"] => features(OPTIONS),
         ["features", "--quick"] => features(&OPTIONS[..2]),
         ["darktable", folder] => darktable(folder),
+        ["targets", folder] => targets(folder),
         ["as-script"] => Ok(oclbuild::Build::new()
             .compile()
             .map_err(|it| format!("{it:#}"))?),
         ["as-application", step] => application(step),
-        _ => Err("usage: equivalence features [--quick] | equivalence darktable FOLDER".into()),
+        _ => Err(
+            "usage: equivalence features [--quick] | equivalence darktable|targets FOLDER".into(),
+        ),
     }
 }
 
-fn features(options: &[&str]) -> Result {
-    let folder = tempfile::tempdir()?;
-    fs::write(
-        folder.path().join("features.cl"),
-        include_str!("features.cl"),
-    )?;
+/// How many of [`OPTIONS`] every offline compiler honours.
+const PORTABLE: usize = 13;
+
+/// Puts our kernels into `folder`, and returns the settings for a program under each of `options`.
+fn lay_out(folder: &Path, options: &[&str]) -> Result<String> {
+    fs::write(folder.join("features.cl"), include_str!("features.cl"))?;
     let variant = |options: &&str| {
         format!(
             "[[program]]\nname = \"[{options}]\"\nfiles = [\"features.cl\"]\noptions = [{options:?}]\n"
         )
     };
+    Ok(options.iter().map(variant).collect())
+}
+
+fn targets(kernels: &str) -> Result {
+    let id = DeviceId(device::context()?.devices()[0]);
+    let identity = id.identity(&Environment::read())?;
+    let card = id
+        .card(&identity)
+        .ok_or("no offline compiler serves this device")?;
+    println!("{identity}: {card}");
+    let mut names = vec![card.vendor.to_string()];
+    let mut options = OPTIONS[..PORTABLE].to_vec();
+    if card.vendor == GpuVendor::Nvidia {
+        options.push("-cl-nv-maxrregcount=24");
+        // The oldest PTX is the furthest from the card's own.
+        names.extend(card.architectures().last().map(ToString::to_string));
+    }
+    let settings = |name: &String, rest| format!("targets = [{name:?}]\n{rest}");
+    for name in &names {
+        let folder = tempfile::tempdir()?;
+        compare(
+            folder.path(),
+            &settings(name, lay_out(folder.path(), &options)?),
+            false,
+        )?;
+    }
     compare(
-        folder.path(),
-        &options.iter().map(variant).collect::<String>(),
-        true,
-    )?;
+        tempfile::tempdir()?.path(),
+        &settings(&names[0], darktable_settings(kernels)?),
+        false,
+    )
+}
+
+fn features(options: &[&str]) -> Result {
+    let folder = tempfile::tempdir()?;
+    compare(folder.path(), &lay_out(folder.path(), options)?, true)?;
 
     fs::write(
         folder.path().join("features.cl"),
@@ -92,11 +130,17 @@ fn features(options: &[&str]) -> Result {
     Ok(())
 }
 
-fn darktable(kernels: &str) -> Result {
+fn darktable_settings(kernels: &str) -> Result<String> {
     let kernels = fs::canonicalize(kernels)?;
+    Ok(format!(
+        "dirs = [{kernels:?}]\n[[program]]\nname = \"diffuse\"\n"
+    ))
+}
+
+fn darktable(kernels: &str) -> Result {
     compare(
         tempfile::tempdir()?.path(),
-        &format!("dirs = [{kernels:?}]\n[[program]]\nname = \"diffuse\"\n"),
+        &darktable_settings(kernels)?,
         false,
     )
 }
@@ -125,12 +169,22 @@ fn compare(folder: &Path, config: &str, with_warm: bool) -> Result {
         let run = Run::of(child(folder, arguments)?.envs(variables.iter().copied()));
         Ok(run.succeeds().stdout.clone())
     };
-    run(&["as-script"], &[])?;
+    // A build for a foreign processor leaves this machine's devices alone.
+    let for_targets = [
+        ("PROFILE", "release"),
+        ("CARGO_CFG_TARGET_ARCH", "none"),
+        ("OCLBUILD_PRECOMPILE", "auto"),
+    ];
+    let has_targets = config.starts_with("targets");
+    run(&["as-script"], if has_targets { &for_targets } else { &[] })?;
     let bytes = fs::read(folder.join("out/oclbuild/kernels.bundle"))?;
     let bundle = Bundle::open(&bytes)?;
     let mut kinds = Vec::new();
-    for identity in bundle.devices()? {
-        println!("{identity}, driver {}", identity.driver_version);
+    for identity in [bundle.devices()?, bundle.all_targets()?].concat() {
+        println!(
+            "{identity}, driver {}, {}",
+            identity.driver_version, identity.platform_version
+        );
         for (_, program) in bundle.programs()? {
             let key = program.unit.key(
                 &program.unit.options_for(&[&identity]),
@@ -206,7 +260,15 @@ fn application(step: &str) -> Result {
     }
     if step == "count" {
         let (kernels, embedded) = oclbuild_tests::load_everything(&library)?;
-        println!("{kernels} kernels, {embedded} programs embedded");
+        let first = library
+            .program_names()
+            .next()
+            .ok_or("there is no program")?;
+        let target = library
+            .program(&first)?
+            .target()
+            .unwrap_or("this device".into());
+        println!("{kernels} kernels, {embedded} programs embedded for {target}");
         return Ok(());
     }
     for name in library.program_names() {
