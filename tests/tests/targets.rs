@@ -67,7 +67,10 @@ fn binaries_are_reproducible_confirm_launchers_and_travel_in_packs() {
 #[ignore = "needs compilers from conda-forge"]
 fn check_finds_each_vendors_errors_with_no_device() {
     let project = Project::with_targets(&[]);
-    project.file("kernels/bad.h", "\nconstant int x = oops;\n");
+    project.file(
+        "kernels/bad.h",
+        "\nconstant int x = not_declared_anywhere;\n",
+    );
     project.file(
         "kernels/two.cl",
         format!("#include \"bad.h\"\n{}", kernel_source("two", 2)),

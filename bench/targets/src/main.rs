@@ -69,11 +69,23 @@ fn start(bytes: &'static [u8]) -> Result<Value> {
 fn offline(bytes: &[u8], processor: &str) -> Result<Value> {
     let platforms = opencl3::platform::get_platforms()?;
     let platform = platforms.first().context("there is no platform")?.id() as isize;
-    let properties = [CL_CONTEXT_PLATFORM, platform, CL_CONTEXT_OFFLINE_DEVICES_AMD, 1, 0];
+    let properties = [
+        CL_CONTEXT_PLATFORM,
+        platform,
+        CL_CONTEXT_OFFLINE_DEVICES_AMD,
+        1,
+        0,
+    ];
     let raw = create_context_from_type(CL_DEVICE_TYPE_ALL, properties.as_ptr(), None, null_mut());
     let raw = raw.map_err(ClError)?;
-    let ids: Vec<isize> = get_context_info(raw, CL_CONTEXT_DEVICES).map_err(ClError)?.into();
-    let is_wanted = |it: &DeviceId| opencl3::device::Device::new(it.0).name().is_ok_and(|it| it == processor);
+    let ids: Vec<isize> = get_context_info(raw, CL_CONTEXT_DEVICES)
+        .map_err(ClError)?
+        .into();
+    let is_wanted = |it: &DeviceId| {
+        opencl3::device::Device::new(it.0)
+            .name()
+            .is_ok_and(|it| it == processor)
+    };
     let device = ids.into_iter().map(|it| DeviceId(it as _)).find(is_wanted);
     let device = device.context("the runtime has no such offline device")?;
     // SAFETY: the context has just been made, and is never released.
