@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use oclbuild::Build;
-use oclbuild::stages::{Jobs, Project, Report, analyze};
+use oclbuild::stages::{Jobs, Project, RECORDS, Report, analyze};
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec::FormatError;
 use oclbuild_core::format::pack::Pack;
@@ -75,11 +75,7 @@ impl Input {
         // A universal binary holds each bundle once for each architecture.
         bundles.sort();
         bundles.dedup();
-        if !faults.has_errors()
-            && bundles
-                .iter()
-                .all(|it| it.bundle().program_names().next().is_none())
-        {
+        if !faults.has_errors() && bundles.iter().all(|it| is_empty(it.bundle())) {
             let cause = "it has no program. A program is a `.cl` file that defines a kernel";
             return Err(refuse(Status::Source, cause.into()));
         }
@@ -97,9 +93,29 @@ impl Input {
     }
 }
 
+/// Whether there is nothing in `bundle` for a command to work on or to report.
+fn is_empty(bundle: Bundle) -> bool {
+    let has_parameters = |name| {
+        let record = bundle.template(name).ok().flatten();
+        record.is_some_and(|it| !it.template.parameters.is_empty())
+    };
+    let mut names = bundle.program_names().chain(bundle.variant_names());
+    names.next().is_none()
+        && !bundle.template_names().any(has_parameters)
+        && bundle.stale_records().is_ok_and(|it| it.is_empty())
+}
+
+/// Whether the build script of the crate in `root` may make settings, which we cannot see.
+pub fn has_settings_in_code(root: &Path) -> bool {
+    fs::read_to_string(root.join("build.rs")).is_ok_and(|it| it.contains("Build::"))
+}
+
 fn project_in(folder: &Path) -> std::result::Result<Project, Unusable> {
     let root = std::path::absolute(folder)?;
-    if !root.join("oclbuild.toml").exists() && !root.join("kernels").exists() {
+    if !["oclbuild.toml", "kernels", RECORDS]
+        .iter()
+        .any(|it| root.join(it).exists())
+    {
         return Err("it has neither oclbuild.toml nor a folder `kernels`. List the kernel folders as `dirs` \
                     in oclbuild.toml, or name the built executable".into());
     }
@@ -110,7 +126,7 @@ fn project_in(folder: &Path) -> std::result::Result<Project, Unusable> {
         .get("package")
         .and_then(|it| it.get("name")?.as_str());
     let name = name.ok_or("its Cargo.toml names no package")?;
-    if fs::read_to_string(root.join("build.rs")).is_ok_and(|it| it.contains("Build::")) {
+    if has_settings_in_code(&root) {
         log::warn!("settings made in build.rs are not seen here; the built executable has them");
     }
     Ok(Project::new(&root, name, &Build::new()))

@@ -285,7 +285,7 @@ impl<'e> Machine<'e> {
         shipped: impl Fn(&'a OwnedBundle) -> Result<Shipped<'a>>,
         emit: Emit,
     ) -> Result<Results<'a>> {
-        let programs = bundles.iter().flat_map(|it| it.bundle().program_names());
+        let programs = bundles.iter().flat_map(|it| it.bundle().units()).flatten();
         let bar = terminal::progress("Compiling", programs.count() * self.devices.len());
         let progress = |done: &Compiled| {
             bar.set_message(terminal::printable(done.program));

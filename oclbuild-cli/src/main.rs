@@ -16,7 +16,7 @@ use oclbuild_core::Environment;
 use serde_json::json;
 
 use crate::answer::{Answer, Result};
-use crate::commands::{cache, check, compile, devices, inspect, pack, targets, warm};
+use crate::commands::{cache, check, compile, devices, inspect, pack, prune, targets, warm};
 
 /// Checks, packs and inspects OpenCL kernels, and manages their cache
 #[derive(Parser)]
@@ -45,6 +45,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Fill this user's cache, so that the application's first start compiles nothing
     Warm(machine::Work),
+    /// Delete the recorded calls that no longer fit the crate
+    Prune(prune::Arguments),
     /// Look at, tidy or share the cache
     #[command(subcommand)]
     Cache(cache::Command),
@@ -71,6 +73,7 @@ fn run(command: &Command, environment: &Environment) -> Result<Answer> {
         Command::Pack(arguments) => pack::run(arguments, environment),
         Command::Inspect(arguments) => inspect::run(arguments, environment),
         Command::Warm(work) => warm::run(work, environment),
+        Command::Prune(arguments) => prune::run(arguments),
         Command::Cache(command) => cache::run(command, environment),
         Command::Completions { shell } => completions(*shell),
     }

@@ -1,11 +1,13 @@
 //! What `oclbuild`, `oclbuild-runtime` and the `oclbuild` command share. Each module uses only
-//! those before it in this order: [`model`], [`c`], [`format`](mod@format), [`cache`], [`compile`], [`resolve`].
+//! those before it in this order: [`model`], [`c`], [`format`](mod@format), [`cache`], [`compile`], [`resolve`],
+//! [`calls`].
 //!
 //! This crate is an implementation detail with no stable interface. Depend on `oclbuild` and
 //! `oclbuild-runtime` instead.
 
 pub mod c;
 pub mod cache;
+pub mod calls;
 pub mod compile;
 mod environment;
 pub mod format;

@@ -20,3 +20,7 @@ pub const MACRO_NESTING: usize = 256;
 pub const CASES: usize = 256;
 /// Steps taken to combine the conditions of one program.
 pub const CONDITIONS: usize = 1_000_000;
+/// Combinations in one program's matrix.
+pub const COMBINATIONS: usize = 4096;
+/// `[[program.when]]` entries of one program.
+pub const BRANCHES: usize = 64;

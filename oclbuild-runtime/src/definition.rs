@@ -1,17 +1,11 @@
 //! One program to load: embedded, made from text at run time, or embedded with further defines.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use oclbuild_core::c::predefined::Assumptions;
-use oclbuild_core::c::{Files, Flattener, SearchPath, SourceError, SourceFile, paths};
-use oclbuild_core::compile::vendor;
+use oclbuild_core::c::SourceError;
+use oclbuild_core::calls::TextProgram;
 use oclbuild_core::format::bundle::{Bundle, ProgramRecord};
-use oclbuild_core::model::Defines;
-use oclbuild_core::model::Hasher;
-use oclbuild_core::model::Source;
-use oclbuild_core::model::{Standard, Unit};
+use oclbuild_core::model::{Additions, Defines, Identity, Source};
 
 use crate::{Error, Result};
 
@@ -32,35 +26,25 @@ pub(crate) enum Text {
 #[derive(Clone)]
 pub(crate) struct Definition {
     pub name: String,
+    /// The name of its record and source in the bundle, which may be a variant's or a branch's.
+    pub item: String,
+    /// The base and the additions, if `specialize` has made it.
+    pub call: Option<(String, Additions)>,
+    /// The other branches that devices of the library take, if they are unlike.
+    pub others: Vec<Self>,
     pub record: ProgramRecord,
     pub text: Text,
     /// Whether the driver may read files that the key does not cover.
     pub reads_files: bool,
 }
 
-/// The files of a bundle, each unpacked once however often it is included.
-struct Headers<'a> {
-    bundle: Option<Bundle<'a>>,
-    opened: RefCell<HashMap<String, Option<Arc<SourceFile>>>>,
-}
-
-impl Files for Headers<'_> {
-    fn open(&self, path: &str) -> Option<Arc<SourceFile>> {
-        let read =
-            |name: &String| Some(SourceFile::new(name, &self.bundle?.file(name).ok()??).into());
-        let name = paths::normalise(path, paths::is_label);
-        self.opened
-            .borrow_mut()
-            .entry(name)
-            .or_insert_with_key(read)
-            .clone()
-    }
-}
-
 impl Definition {
     pub fn embedded(name: &str, record: ProgramRecord, bundle: Bundle<'static>) -> Self {
         Self {
             name: name.to_owned(),
+            item: name.to_owned(),
+            call: None,
+            others: Vec::new(),
             record,
             text: Text::Embedded(bundle),
             reads_files: false,
@@ -74,56 +58,44 @@ impl Definition {
         bundle: Option<Bundle>,
     ) -> Result<Self> {
         let head = bundle.map(|it| it.head()).transpose()?.unwrap_or_default();
-        let (defines, opened) = (Defines::default(), RefCell::default());
-        let flattener = Flattener {
-            includes: &SearchPath {
-                files: &Headers { bundle, opened },
-                folders: &head.search,
-            },
-            defines: &defines,
-            assumptions: &Assumptions::default(),
-            driver_may_read: true,
-        };
-        let root = SourceFile::new(&format!("<{name}>"), source.as_bytes());
-        let flattened = flattener.flatten(&[Arc::new(root)])?;
-        let names_standard = options
-            .split_whitespace()
-            .any(|it| it.starts_with("-cl-std="));
-        let text = flattened.text(&defines);
-        let unit = Unit {
-            source: Hasher::new("text").field("text", &text).finish(),
-            defines,
-            standard: if names_standard {
-                Standard::InOptions
-            } else {
-                Standard::default()
-            },
-            options: options.to_owned(),
-            ..Unit::default()
-        };
+        let program = TextProgram::new(name, source, options, (bundle, &head.search))?;
         Ok(Self {
             name: name.to_owned(),
+            item: name.to_owned(),
+            call: None,
+            others: Vec::new(),
             record: ProgramRecord {
-                unit,
+                unit: program.unit,
                 ..ProgramRecord::default()
             },
-            text: Text::Own(text.into()),
-            reads_files: flattened.reads_files || vendor::options_read_files(options),
+            text: Text::Own(program.text.into()),
+            reads_files: program.reads_files,
         })
     }
 
-    /// This embedded program under `name`, with `further` defines on top of its own.
-    pub fn specialised(mut self, name: &str, further: Defines) -> Self {
-        self.record.unit.defines.extend(&further);
-        let base = std::mem::replace(&mut self.name, name.to_owned());
+    /// Puts `additions` on top of this embedded program, which the caller knows as `base`.
+    pub fn specialise(&mut self, base: &str, additions: &Additions) {
+        additions.apply(&mut self.record.unit);
         if let Text::Embedded(bundle) = self.text {
             self.text = Text::Specialised {
                 bundle,
-                base,
-                further,
+                base: base.to_owned(),
+                further: additions.defines.clone(),
             };
         }
-        self
+        (self.others.iter_mut()).for_each(|it| it.specialise(base, additions));
+    }
+
+    /// Itself and its other branches.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.others)
+    }
+
+    /// The branch that `device` builds.
+    pub fn part_for(&self, device: &Identity) -> &Self {
+        let mut others = self.others.iter();
+        let own = others.find(|it| it.record.unit.unmet(device).is_none());
+        own.unwrap_or(self)
     }
 
     /// What a compiler gets. A stored binary shows that this has once succeeded under the same key,
@@ -131,7 +103,7 @@ impl Definition {
     pub fn source(&self) -> Result<Source> {
         let unit = &self.record.unit;
         let (bundle, base, further) = match &self.text {
-            Text::Embedded(bundle) => return Ok(bundle.source(&self.name, unit)?),
+            Text::Embedded(bundle) => return Ok(bundle.source(&self.item, unit)?),
             Text::Own(text) => {
                 return Ok(Source {
                     text: text.to_vec(),
@@ -144,7 +116,7 @@ impl Definition {
                 further,
             } => (bundle, base, further),
         };
-        let record = bundle.source_record(base)?;
+        let record = bundle.source_record(&self.item)?;
         let (replay, defines) = (bundle.replay(&record.includes)?, unit.defines.file());
         if let Some(name) = further.names().find(|it| !replay.mentions(it, &defines)) {
             return Err(Error::Define(format!(
@@ -154,7 +126,7 @@ impl Definition {
         let explain = |mut error: SourceError| {
             if error.cause.starts_with("cannot find the include") {
                 error.cause += "; a define decides which files are included, and only those that \
-                    the build could name are embedded, so add a [[program]] variant with this value";
+                    the build could name are embedded, so add a [[program]] variant with this value, or add it to a matrix";
             }
             Error::Source(error)
         };

@@ -63,7 +63,16 @@ pub enum Error {
     /// A program made at run time was given the name of an embedded one.
     #[error("`{0}` is the name of an embedded program")]
     NameTaken(String),
-    /// A define given at run time cannot be used.
+    /// A template was asked for without some of its parameters.
+    #[error(
+        "the program `{program}` is a template; give Library::specialize a value for {}",
+        .missing.join(", ")
+    )]
+    MissingParameters {
+        program: String,
+        missing: Vec<String>,
+    },
+    /// A define or an option given at run time cannot be used.
     #[error("{0}")]
     Define(String),
     /// A typed launcher does not fit the kernel.

@@ -52,9 +52,11 @@ pub mod ocl;
 mod preload;
 mod probes;
 mod program;
+mod recording;
 mod reload;
 mod tune;
 pub mod typed;
+mod variants;
 
 pub use {bytemuck, opencl3};
 

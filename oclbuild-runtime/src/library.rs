@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use oclbuild_core::calls::Call;
 use oclbuild_core::format::bundle;
-use oclbuild_core::model::{Defines, spell};
 use opencl3::kernel::Kernel;
 
 use crate::definition::{Definition, Text};
@@ -106,27 +106,18 @@ impl Library {
     /// as they are, after `-cl-std=CL1.2` unless they name a version.
     pub fn compile(&self, name: &str, source: &str, options: &str) -> Result<Program> {
         let sources = *lock(&self.sources);
-        self.make(Definition::from_text(name, source, options, sources)?)
-    }
-
-    /// Makes the program `name` from the embedded program `base` with further `defines`, such as
-    /// sizes tuned on this device, or takes it from the cache.
-    ///
-    /// Its kernels have the names of those in `base`, so [`kernel`](Self::kernel) does not see
-    /// them; take them from the returned program.
-    pub fn specialize(
-        &self,
-        name: &str,
-        base: &str,
-        defines: impl IntoIterator<Item = (impl AsRef<str>, impl ToString)>,
-    ) -> Result<Program> {
-        let mut further = Defines::default();
-        for (define, value) in defines {
-            further
-                .set(define.as_ref(), &spell(value))
-                .map_err(Error::Define)?;
+        let program = self.make(Definition::from_text(name, source, options, sources)?)?;
+        match program.definition().reads_files {
+            true if self.loader.records.is_some() => {
+                log::warn!("not recording `{name}`: the driver reads files for it")
+            }
+            _ => self.record(Call::Compile {
+                name,
+                source,
+                options,
+            }),
         }
-        self.make(self.definition(base)?.specialised(name, further))
+        Ok(program)
     }
 
     /// Lets go of the program `name`, and says whether it was loaded. One made at run time is
@@ -164,29 +155,6 @@ impl Library {
         self.definition_in(sources, name)
     }
 
-    pub(crate) fn definition_in(
-        &self,
-        sources: Option<bundle::Bundle<'static>>,
-        name: &str,
-    ) -> Result<Definition> {
-        if let Some(contents) = sources {
-            if let Some(record) = contents
-                .program(name)?
-                .map_or_else(|| contents.template(name), |it| Ok(Some(it)))?
-            {
-                return Ok(Definition::embedded(name, record, contents));
-            }
-            if let Some(reason) = contents.not_a_program(name)? {
-                let name = name.to_owned();
-                return Err(Error::NotAProgram { name, reason });
-            }
-        }
-        Err(Error::UnknownProgram {
-            name: name.to_owned(),
-            nearest: nearest(name, self.program_names()),
-        })
-    }
-
     pub(crate) fn slot(&self, name: &str) -> Slot {
         lock(&self.embedded)
             .entry(name.to_owned())
@@ -210,7 +178,7 @@ impl Library {
         }
     }
 
-    fn make(&self, definition: Definition) -> Result<Program> {
+    pub(crate) fn make(&self, definition: Definition) -> Result<Program> {
         let name = definition.name.clone();
         if let Some(contents) = self.loader.bundle
             && contents.program(&name)?.is_some()

@@ -1,6 +1,7 @@
 //! The way from a definition to a built program. The resolver says which binaries to try; this
 //! offers them to the driver, remembers those that it refuses, and compiles where none is left.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use oclbuild_core::Environment;
@@ -11,7 +12,7 @@ use oclbuild_core::compile::{CompileError, Emit, Job, Output, compile_and_store}
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::model::architecture::{Architecture, Card};
-use oclbuild_core::model::{Contradiction, Device, Digest, Provenance};
+use oclbuild_core::model::{Contradiction, Device, Digest, Identity, Provenance};
 use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
 
 use crate::definition::{Definition, Text};
@@ -50,6 +51,8 @@ pub(crate) struct Built {
 pub(crate) struct Loader {
     pub bundle: Option<Bundle<'static>>,
     pub vendor: &'static Vendor,
+    /// The folder in which to record calls.
+    pub records: Option<PathBuf>,
     devices: Vec<(DeviceId, Device, Option<Card>)>,
     probes: Probes,
     ban: Option<Miss>,
@@ -76,6 +79,7 @@ impl Loader {
         Ok(Self {
             bundle,
             vendor: Vendor::of(first),
+            records: environment.path(oclbuild_core::calls::VARIABLE),
             ban: resolve::ban(first, settings.from_source, &environment),
             devices,
             probes: Probes::default(),
@@ -109,6 +113,10 @@ impl Loader {
             cache: opened.map(|it| &it.0),
             ban: self.ban.clone(),
         }
+    }
+
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.devices.iter().map(|it| &it.1.identity)
     }
 
     pub fn device_names(&self) -> String {
@@ -148,9 +156,12 @@ impl Loader {
             reads_files,
             ..Query::in_group(unit, device, &group)
         };
-        Ok(able()
-            .map(|(id, device, card)| (*id, query(device, card.as_ref())))
-            .collect())
+        let own = able().map(|(id, device, card)| (*id, query(device, card.as_ref())));
+        let mut queries = Vec::from_iter(own);
+        for other in &definition.others {
+            queries.append(&mut self.queries(other)?);
+        }
+        Ok(queries)
     }
 
     /// `candidate`, once the probe of its architecture has passed, if it has one.
@@ -266,9 +277,13 @@ impl Loader {
             } => Emit::ProgramAndFreeBinary,
             _ => Emit::Program,
         };
-        let (output, _) = self
-            .compile(definition, &self.context, &queries, emit)?
-            .map_err(|it| self.explain(definition, it))?;
+        let output = match definition.others.is_empty() {
+            true => self
+                .compile(definition, &self.context, &queries, emit)?
+                .map(|it| it.0),
+            false => self.compile_apart(definition, &queries)?,
+        };
+        let output = output.map_err(|it| self.explain(definition, it))?;
         let (program, contradictions, ids) = (output.program, output.contradictions, Vec::new());
         let program = program.ok_or_else(|| Error::NoDevice(self.device_names()))?;
         Ok(Built {
@@ -289,7 +304,12 @@ impl Loader {
         queries: &[(DeviceId, Query)],
         emit: Emit,
     ) -> Result<Result<(Output, usize), CompileError>> {
-        let (first, source) = (&queries[0].1, definition.source()?);
+        let (first, source) = (
+            &queries[0].1,
+            definition
+                .part_for(&queries[0].1.device.identity)
+                .source()?,
+        );
         let job = Job {
             source,
             options: first.options.clone(),
@@ -313,6 +333,39 @@ impl Loader {
             self.resolver().cache_for(first).ok(),
             &keys,
         ))
+    }
+
+    /// A program has one text for all its devices, but a binary for each. So devices that take
+    /// different branches compile alone, and their binaries are joined.
+    fn compile_apart(
+        &self,
+        definition: &Definition,
+        queries: &[(DeviceId, Query)],
+    ) -> Result<Result<Output, CompileError>> {
+        let (mut joined, mut binaries) = (Output::default(), Vec::new());
+        for pair in queries.chunks(1) {
+            let alone = Context::new(pair[0].0);
+            let context = alone.as_ref().unwrap_or(&self.context);
+            let mut output = match self.compile(definition, context, pair, Emit::MachineCode)? {
+                Ok((output, _)) => output,
+                Err(error) => return Ok(Err(error)),
+            };
+            let no_binary = || failed("clGetProgramInfo")(opencl3::error_codes::CL_INVALID_BINARY);
+            let binary = output.binaries.pop().ok_or_else(no_binary)?;
+            binaries.push(codec::decompress(&binary.compressed)?);
+            joined.contradictions.append(&mut output.contradictions);
+        }
+        let (devices, options) = (
+            Vec::from_iter(queries.iter().map(|it| it.0)),
+            &queries[0].1.options,
+        );
+        joined.program = Some(ClProgram::from_binaries(
+            &self.context,
+            &devices,
+            &binaries,
+            options,
+        )?);
+        Ok(Ok(joined))
     }
 
     fn explain(&self, definition: &Definition, error: CompileError) -> Error {

@@ -189,7 +189,7 @@ impl Program {
         fingerprint: u64,
         expected: Option<[usize; 3]>,
     ) -> Result<(Kernel, Option<[usize; 3]>)> {
-        let Definition { record, text, .. } = &self.0.definition;
+        let definition @ Definition { record, text, .. } = &self.0.definition;
         let refuse = |cause| {
             Err(Error::Signature {
                 kernel: name.to_owned(),
@@ -212,9 +212,14 @@ impl Program {
             ));
         }
         // Some drivers forget the size when they load a binary.
-        let expected = expected.filter(|_| matches!(text, Text::Embedded(_)));
-        let required = ClProgram::required_size(kernel.get(), built.device);
-        Ok((kernel, required.or(expected)))
+        let size_in = |it: &Definition| Some(it.record.sizes.get(name)?.map(|it| it as usize));
+        let own = size_in(definition);
+        let expected = own
+            .or(expected)
+            .filter(|_| matches!(text, Text::Embedded(_)));
+        let required = ClProgram::required_size(kernel.get(), built.device).or(expected);
+        let is_shared = definition.parts().all(|it| size_in(it) == own);
+        Ok((kernel, required.filter(|_| is_shared)))
     }
 }
 

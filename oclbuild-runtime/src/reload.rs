@@ -7,7 +7,7 @@ use oclbuild_core::Environment;
 use oclbuild_core::compile::opencl::readable;
 use oclbuild_core::format::bundle::Bundle;
 
-use crate::definition::{Definition, Text};
+use crate::definition::Definition;
 use crate::{Error, Library, Program, Result, lock};
 
 /// Paths on the builder's machine. Only debug builds that opt in have them.
@@ -56,7 +56,9 @@ impl Library {
         let fresh = Bundle::open(bytes.leak())?;
         let mut replacements = Vec::new();
         let mut rebuild = |definition: Definition, old: &Definition| {
-            match (definition.record.unit != old.record.unit)
+            let units =
+                |it: &Definition| Vec::from_iter(it.parts().map(|it| it.record.unit.clone()));
+            match (units(&definition) != units(old))
                 .then(|| Program::load(&self.loader, definition, None))
             {
                 None | Some(Err(Error::Unsupported { .. })) => {}
@@ -68,7 +70,7 @@ impl Library {
             .loader
             .bundle
             .into_iter()
-            .flat_map(Bundle::template_names);
+            .flat_map(|it| it.template_names().chain(it.variant_names()));
         let templates = templates.filter(|it| self.loaded(it).is_some());
         for name in self.bundle.program_names().chain(templates) {
             let gone = |_| Error::Reload(format!("the program `{name}` is gone; rebuild"));
@@ -78,16 +80,18 @@ impl Library {
         }
         let made = Vec::from_iter(lock(&self.made).values().cloned());
         for old in made.iter().map(Program::definition) {
-            if let Text::Specialised { base, further, .. } = &old.text {
-                let definition = self.definition_in(Some(fresh), base)?;
-                rebuild(definition.specialised(&old.name, further.clone()), old)?;
+            if let Some((base, additions)) = &old.call {
+                rebuild(
+                    self.specialised_in(Some(fresh), &old.name, base, additions)?,
+                    old,
+                )?;
             }
         }
         *lock(&self.sources) = Some(fresh);
         let replace = |program: Program| {
             let name = program.name().to_owned();
-            match program.definition().text {
-                Text::Embedded(_) => *lock(&self.slot(&name)) = Some(program),
+            match program.definition().call {
+                None => *lock(&self.slot(&name)) = Some(program),
                 _ => drop(lock(&self.made).insert(name.clone(), program)),
             }
             name

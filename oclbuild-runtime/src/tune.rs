@@ -112,7 +112,7 @@ impl Tuning<'_> {
 
     /// The key of `base` covers its files, options, devices and drivers.
     fn key(&self) -> Result<Digest> {
-        let (mut hasher, base) = (Hasher::new("tuning"), self.library.definition(self.base)?);
+        let (mut hasher, base) = (Hasher::new("tuning"), self.library.base(self.base)?);
         hasher.field("name", self.name);
         for (_, query) in self.library.loader.queries(&base)? {
             hasher.field("base", query.key.0);

@@ -96,7 +96,7 @@ impl Precompiler<'_> {
                 .map(|it| (&it.device, resolver(it), self.workers.compiler(it))),
         );
         // Device by device, so that workers are reused; the longest first, so that none ends late.
-        let mut programs = bundle.programs()?;
+        let mut programs = bundle.units()?;
         programs.sort_by_key(|it| Reverse(it.1.weight));
         let tasks = Vec::from_iter(
             each.iter()

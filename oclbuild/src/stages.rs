@@ -20,7 +20,7 @@ pub use oclbuild_core as core;
 pub use oclbuild_workers::{LocalDevice, Registry, Workers, replace_file};
 
 pub use crate::analyze::{Analysis, analyze};
-pub use crate::config::{Project, time_limit};
+pub use crate::config::{Project, RECORDS, time_limit};
 pub use crate::diagnostics::Report;
 pub use crate::error::StageError;
 pub use crate::jobs::Jobs;

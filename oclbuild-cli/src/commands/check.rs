@@ -71,8 +71,16 @@ pub fn run(Arguments { work, targets }: &Arguments, environment: &Environment) -
     let (mut passed, mut others) = (String::new(), Vec::new());
     for bundle in bundles.iter().map(|it| it.bundle()) {
         let undefined = "its kernels all lie under macros that nothing defines, so it is built only when it is asked for";
-        let mut reasons =
-            Vec::from_iter(bundle.template_names().map(|it| (it, undefined.to_owned())));
+        let mut reasons = Vec::new();
+        for name in bundle.template_names() {
+            let template = bundle.template(name)?.unwrap_or_default().template;
+            let reason = match template.parameters.join(", ") {
+                _ if !template.matrix.is_empty() => continue,
+                list if list.is_empty() => undefined.to_owned(),
+                list => format!("it is a template, which takes {list} from `specialize`"),
+            };
+            reasons.push((name, reason));
+        }
         for name in bundle.other_names() {
             reasons.extend(bundle.not_a_program(name)?.map(|it| (name, it.to_string())));
         }

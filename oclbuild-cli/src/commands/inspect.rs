@@ -202,7 +202,7 @@ fn show_bundle(
             .0
     };
     let bundle = owned.bundle();
-    let programs = bundle.programs()?;
+    let programs = bundle.units()?;
     let bytes = bundle.archive().bytes().len() as u64;
     let total = count(programs.len(), "program");
     let mut text = format!("bundle {}: {total}, {}\n", owned.id, size(bytes));

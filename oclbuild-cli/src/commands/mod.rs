@@ -6,6 +6,7 @@ pub mod compile;
 pub mod devices;
 pub mod inspect;
 pub mod pack;
+pub mod prune;
 pub mod targets;
 #[cfg(feature = "remote")]
 mod transfer;

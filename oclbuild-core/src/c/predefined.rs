@@ -43,12 +43,20 @@ impl Assumptions {
     pub fn of(unit: &Unit) -> Self {
         let is_relaxed = (unit.options.split(' ')).any(|it| it == "-cl-fast-relaxed-math");
         let relaxed = is_relaxed.then(|| "__FAST_RELAXED_MATH__".to_owned());
+        let cpp = ["__cplusplus", "__OPENCL_CPP_VERSION__"].map(String::from);
+        let cpp = cpp.into_iter().filter(|_| unit.is_cpp());
         Self {
             language: match unit.standard {
                 Standard::Fixed(version) => Some(version),
                 _ => None,
             },
-            defined: unit.requires.iter().cloned().chain(relaxed).collect(),
+            defined: unit
+                .requires
+                .iter()
+                .cloned()
+                .chain(relaxed)
+                .chain(cpp)
+                .collect(),
         }
     }
 

@@ -7,6 +7,8 @@
 //! "a" target      postcard([Identity])      an architecture that has one, for each compiler
 //! "p" program     postcard(ProgramRecord)
 //! "t" program     postcard(ProgramRecord)   a program that is built only when it is asked for
+//! "v" variant     postcard(ProgramRecord)   a combination, a branch or a recorded call
+//! "r"             postcard({file: cause})   the stale records
 //! "s" program     compressed postcard(SourceRecord)
 //! "u" kernel      postcard([string])        the programs that hold it only on a surprising device
 //! "k" kernel      postcard([string])        the programs that hold it
@@ -26,10 +28,10 @@ use crate::c::{self, IncludeGraph, Piece, Replay, SourceFile};
 use crate::format::archive::{Archive, Format, Items, tagged};
 use crate::format::codec::{self, FormatError};
 use crate::model::Identity;
-use crate::model::Unit;
 use crate::model::architecture::TargetName;
 use crate::model::{Assertions, Contradiction, Source};
 use crate::model::{Binary, Device, Digest};
+use crate::model::{Template, Unit};
 
 const FORMAT: Format = Format {
     magic: *b"\x89oclbuild:bundle",
@@ -58,6 +60,14 @@ pub struct ProgramRecord {
     pub unexpected: Vec<String>,
     /// A guess at how long it takes to compile or load, for starting the longest first.
     pub weight: usize,
+    /// The work-group sizes that its kernels require, where all devices agree.
+    pub sizes: BTreeMap<String, [u32; 3]>,
+    /// What it leaves to `specialize`.
+    pub template: Template,
+    /// Whether it is a branch of a template, and so is not precompiled.
+    pub is_on_demand: bool,
+    /// The file of the recorded call that it comes from.
+    pub recorded_in: Option<String>,
 }
 
 /// What it takes to compile a program. Loading a binary never reads this.
@@ -110,9 +120,13 @@ pub struct BundleData {
     pub head: Head,
     /// Its programs by name.
     pub programs: BTreeMap<String, ProgramRecord>,
-    /// The programs whose kernels all lie under macros that nothing defines.
+    /// The programs that have parameters, or whose kernels all lie under undefined macros.
     pub templates: BTreeMap<String, ProgramRecord>,
-    /// The [`SourceRecord`] of each of both, compressed.
+    /// The combinations of matrices, the branches of `when` and the recorded calls.
+    pub variants: BTreeMap<String, ProgramRecord>,
+    /// The files of records that no longer fit it, each with the reason.
+    pub stale_records: BTreeMap<String, String>,
+    /// The [`SourceRecord`] of each program, template and variant, compressed.
     pub sources: BTreeMap<String, Vec<u8>>,
     /// The `.cl` files that are not programs, by the name they would have.
     pub others: BTreeMap<String, NotAProgram>,
@@ -178,6 +192,10 @@ impl BundleData {
                 }
             }
         }
+        items.insert(tagged(b'r', ""), codec::encode(&self.stale_records));
+        items.extend(
+            (self.variants.iter()).map(|(name, it)| (tagged(b'v', name), codec::encode(it))),
+        );
         items.extend((holders.into_iter()).map(|(name, it)| (name, codec::encode(&it))));
         items.extend((self.sources.iter()).map(|(name, it)| (tagged(b's', name), it.clone())));
         items.extend(
@@ -296,6 +314,38 @@ impl<'a> Bundle<'a> {
     pub fn programs(&self) -> Result<Vec<(&'a str, ProgramRecord)>, FormatError> {
         let read = |name| Ok((name, self.program(name)?.ok_or(MISSING)?));
         self.program_names().map(read).collect()
+    }
+
+    /// The variant `name`.
+    pub fn variant(&self, name: &str) -> Result<Option<ProgramRecord>, FormatError> {
+        self.record(b'v', name)
+    }
+
+    /// The names of its variants, sorted.
+    pub fn variant_names(self) -> impl Iterator<Item = &'a str> {
+        self.names(b'v')
+    }
+
+    /// The program, template or variant `name`.
+    pub fn unit(&self, name: &str) -> Result<Option<ProgramRecord>, FormatError> {
+        let mut found = b"ptv".iter().map(|tag| self.record(*tag, name));
+        found.find_map(Result::transpose).transpose()
+    }
+
+    /// All that is precompiled: every program and variant with its name, sorted.
+    pub fn units(&self) -> Result<Vec<(&'a str, ProgramRecord)>, FormatError> {
+        let mut units = self.programs()?;
+        for name in self.variant_names() {
+            let record = self.variant(name)?.ok_or(MISSING)?;
+            units.extend((!record.is_on_demand).then_some((name, record)));
+        }
+        units.sort_by_key(|it| it.0);
+        Ok(units)
+    }
+
+    /// The files of records that no longer fit it, each with the reason.
+    pub fn stale_records(&self) -> Result<BTreeMap<String, String>, FormatError> {
+        self.record(b'r', "")?.ok_or(MISSING)
     }
 
     /// Why the file that would be the program `name` is not.

@@ -112,7 +112,7 @@ impl Pack {
     pub fn current(&self, bundle: &Bundle) -> Result<BTreeMap<Digest, Digest>, FormatError> {
         let has_version_1 = self.entries.values().any(|it| it.version == 1);
         let mut keys = BTreeMap::new();
-        for (name, record) in bundle.programs()? {
+        for (name, record) in bundle.units()? {
             let options = record.unit.options_for(&[&self.device.identity]);
             let today = record.unit.key(&options, &self.device.target());
             let old = has_version_1

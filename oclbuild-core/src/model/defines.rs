@@ -22,6 +22,11 @@ impl Defines {
         self.0.extend(other.0.clone());
     }
 
+    /// The value of the macro `name`.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|it| &*it.1)
+    }
+
     /// The names of the macros.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.keys()

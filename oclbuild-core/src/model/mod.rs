@@ -5,8 +5,12 @@ mod binary;
 mod defines;
 mod device;
 mod key;
+mod scope;
 mod selector;
 mod source;
 mod unit;
+mod variant;
 
-pub use self::{binary::*, defines::*, device::*, key::*, selector::*, source::*, unit::*};
+pub use self::{
+    binary::*, defines::*, device::*, key::*, scope::*, selector::*, source::*, unit::*, variant::*,
+};

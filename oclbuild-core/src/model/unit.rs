@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Defines, Digest, Hasher, Identity, Version};
+use super::{Defines, Digest, Hasher, Identity, Scope, Version};
 
 /// The OpenCL C version to compile as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,13 +60,20 @@ pub struct Unit {
     pub work_groups: Vec<[u32; 3]>,
     /// Extensions and features without which a device skips the program.
     pub requires: Vec<String>,
+    /// What else decides whether a device builds it.
+    pub scope: Scope,
 }
 
 impl Unit {
     /// The first requirement that `device` does not meet.
     pub fn unmet(&self, device: &Identity) -> Option<&str> {
         let mut required = self.requires.iter().map(String::as_str);
-        required.find(|name| !device.supports(name))
+        (self.scope.unmet_by(device)).or_else(|| required.find(|name| !device.supports(name)))
+    }
+
+    /// Whether its language is C++ for OpenCL.
+    pub fn is_cpp(&self) -> bool {
+        self.options.starts_with("-cl-std=CLC++")
     }
 
     /// The OpenCL C version that it asks for, if `device` does not list that.
@@ -106,6 +113,7 @@ impl Unit {
             options: _,
             work_groups,
             requires: _,
+            scope: _,
         } = self;
         let mut hasher = Hasher::new("binary");
         hasher

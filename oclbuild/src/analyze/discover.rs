@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use oclbuild_core::c::lexer::is_identifier;
+use glob::Pattern;
 use oclbuild_core::c::paths;
 use oclbuild_core::format::bundle::NotAProgram;
 use walkdir::{DirEntry, WalkDir};
 
 use super::disk::{Disk, is_hidden, slashed};
-use super::exclude::Exclusions;
+use super::entries::Settings;
+use super::exclude::{self, Exclusions};
 use super::flags::Checked;
-use crate::config::{BadSetting, Config, Given, ProgramConfig};
+use crate::config::{BadSetting, Config, Given, Part, ProgramConfig, RECORDS};
 
 const HEADER_ENDINGS: [&str; 4] = ["h", "clh", "hcl", "inc"];
 
@@ -20,9 +21,7 @@ pub(super) struct Candidate {
     pub name: String,
     /// At least one.
     pub files: Vec<String>,
-    pub flags: Checked,
-    pub requires: Vec<String>,
-    pub work_groups: Vec<[u32; 3]>,
+    pub settings: Settings,
     pub is_declared: bool,
 }
 
@@ -47,8 +46,14 @@ pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSe
     shared.apply(&settings.flags, disk)?;
 
     let default = [Given::from(PathBuf::from("kernels"))];
+    let (patterns, named): (Vec<_>, Vec<_>) =
+        settings.programs.iter().partition(|it| it.is_pattern);
+    let mut patterns = Patterns::new(&patterns)?;
+    // A crate that has only records needs no kernel folder.
+    let has_only_records = disk.path(RECORDS).is_dir() && !disk.path("kernels").exists();
     let needs_folder =
-        settings.programs.is_empty() || settings.programs.iter().any(|it| it.files.is_empty());
+        named.is_empty() && !has_only_records || named.iter().any(|it| it.parts.is_empty());
+    let endings = endings(settings)?;
     let dirs = if settings.dirs.is_empty() && needs_folder {
         &default
     } else {
@@ -63,12 +68,14 @@ pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSe
         let folder = shared
             .include(&given.value, disk)
             .map_err(|cause| given.refuse(cause))?;
-        for relative in walk(&folder, &mut excluded, disk).map_err(|cause| given.refuse(cause))? {
+        for relative in
+            walk(&folder, &endings, &mut excluded, disk).map_err(|cause| given.refuse(cause))?
+        {
             let file = paths::join(&folder, &relative);
             let (stem, ending) = relative.rsplit_once('.').unwrap_or((&relative, ""));
             if !seen.insert(file.clone()) {
                 continue;
-            } else if !ending.eq_ignore_ascii_case("cl") {
+            } else if !endings.iter().any(|it| ending.eq_ignore_ascii_case(it)) {
                 headers.push(file);
             } else if let Some(other) = found.insert(stem.to_owned(), file.clone()) {
                 return Err(given.refuse(format!(
@@ -83,8 +90,15 @@ pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSe
     let mut candidates = Vec::new();
     let mut users = BTreeMap::new();
     let mut declared = BTreeMap::new();
-    for entry in &settings.programs {
-        let candidate = declare(entry, &shared, &found, disk)?;
+    for entry in named {
+        let mut entries = patterns.matching(&entry.name.value);
+        entries.push(entry);
+        let candidate = Candidate {
+            name: entry.name.value.clone(),
+            files: files_of(entry, &found, disk)?,
+            settings: Settings::new(&shared, &entries, disk)?,
+            is_declared: true,
+        };
         if declared
             .insert(candidate.name.clone(), &entry.name)
             .is_some()
@@ -107,15 +121,14 @@ pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSe
                 return Err(given.refuse(format!("{file} is already the program `{name}`")));
             }
             (None, None) => candidates.push(Candidate {
+                settings: Settings::new(&shared, &patterns.matching(&name), disk)?,
                 name,
                 files: vec![file],
-                flags: shared.clone(),
-                requires: Vec::new(),
-                work_groups: Vec::new(),
                 is_declared: false,
             }),
         }
     }
+    patterns.conclude()?;
     Ok(Layout {
         shared,
         folders,
@@ -125,8 +138,64 @@ pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSe
     })
 }
 
+/// The entries that have a pattern, each with whether it has matched a program.
+struct Patterns<'a>(Vec<(Pattern, &'a ProgramConfig, bool)>);
+
+impl<'a> Patterns<'a> {
+    fn new(entries: &[&'a ProgramConfig]) -> Result<Self, BadSetting> {
+        let read = |&entry: &&'a ProgramConfig| match Pattern::new(&entry.name.value) {
+            Ok(pattern) if entry.parts.is_empty() => Ok((pattern, entry, false)),
+            Ok(_) => Err(entry
+                .name
+                .refuse("an entry with a pattern cannot list files")),
+            Err(error) => Err(entry.name.refuse(format!("bad pattern: {}", error.msg))),
+        };
+        entries.iter().map(read).collect::<Result<_, _>>().map(Self)
+    }
+
+    fn matching(&mut self, name: &str) -> Vec<&'a ProgramConfig> {
+        let mut entries = Vec::new();
+        for (pattern, entry, has_matched) in &mut self.0 {
+            if pattern.matches_with(name, exclude::OPTIONS) {
+                entries.push(*entry);
+                *has_matched = true;
+            }
+        }
+        entries
+    }
+
+    fn conclude(self) -> Result<(), BadSetting> {
+        match self.0.iter().find(|it| !it.2) {
+            Some((pattern, entry, _)) => Err(entry.name.refuse(format!(
+                "the pattern `{pattern}` matches no program; a name has no kernel folder and no ending"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The endings of programs' files.
+fn endings(settings: &Config) -> Result<Vec<&str>, BadSetting> {
+    let mut endings = vec!["cl"];
+    for given in &settings.endings {
+        let ending = given.value.strip_prefix('.').unwrap_or(&given.value);
+        if ending.is_empty() || ending.contains(['.', '/', '*']) {
+            return Err(
+                given.refuse("an ending is what follows a name's last dot, as in \"opencl\"")
+            );
+        }
+        endings.push(ending);
+    }
+    Ok(endings)
+}
+
 /// The programs and headers below `folder`, relative to it and sorted.
-fn walk(folder: &str, excluded: &mut Exclusions, disk: &Disk) -> Result<Vec<String>, String> {
+fn walk(
+    folder: &str,
+    endings: &[&str],
+    excluded: &mut Exclusions,
+    disk: &Disk,
+) -> Result<Vec<String>, String> {
     let root = disk.path(folder);
     let relative = |path: &Path| slashed(path.strip_prefix(&root).unwrap_or(path));
     let is_source = |path: &Path| {
@@ -134,7 +203,7 @@ fn walk(folder: &str, excluded: &mut Exclusions, disk: &Disk) -> Result<Vec<Stri
         !is_hidden(path)
             && HEADER_ENDINGS
                 .iter()
-                .chain(&["cl"])
+                .chain(endings)
                 .any(|it| ending.eq_ignore_ascii_case(it))
     };
     let is_wanted = |entry: &DirEntry| {
@@ -165,65 +234,38 @@ fn walk(folder: &str, excluded: &mut Exclusions, disk: &Disk) -> Result<Vec<Stri
     Ok(files)
 }
 
-fn declare(
+/// The files of the program that `entry` declares. `found` has those of the kernel folders.
+fn files_of(
     entry: &ProgramConfig,
-    shared: &Checked,
     found: &BTreeMap<String, String>,
     disk: &mut Disk,
-) -> Result<Candidate, BadSetting> {
+) -> Result<Vec<String>, BadSetting> {
     let name = &entry.name.value;
     if name.is_empty() {
         return Err(entry.name.refuse("a program's name cannot be empty"));
     }
     let mut files = Vec::new();
-    for given in &entry.files {
-        let file = disk
-            .name(&given.value)
-            .map_err(|cause| given.refuse(cause))?;
-        if !disk.path(&file).is_file() {
-            return Err(given.refuse(format!("there is no file {}", disk.path(&file).display())));
-        }
-        files.push(file);
+    for (number, part) in (1..).zip(&entry.parts) {
+        files.push(match part {
+            Part::Text(text) => disk.add_text(name, number, text),
+            Part::File(given) => {
+                let file = disk.name(&given.value).map_err(|it| given.refuse(it))?;
+                let path = disk.path(&file);
+                if !path.is_file() {
+                    return Err(given.refuse(format!("there is no file {}", path.display())));
+                }
+                file
+            }
+        });
     }
     if files.is_empty() {
-        let missing =
-            || format!("no kernel folder has a file {name}.cl; list the program's `files`");
+        let missing = format!("no kernel folder has a file {name}.cl; list the program's `files`");
         files.push(
             found
                 .get(name)
-                .ok_or_else(|| entry.name.refuse(missing()))?
+                .ok_or_else(|| entry.name.refuse(missing))?
                 .clone(),
         );
     }
-    let mut flags = shared.clone();
-    flags.apply(&entry.flags, disk)?;
-    let requirement = |given: &Given<String>| match is_identifier(&given.value) {
-        true => Ok(given.value.clone()),
-        false => Err(given.refuse(format!(
-            "{:?} is not the name of one extension or feature",
-            given.value
-        ))),
-    };
-    let work_group = |given: &Given<Vec<u32>>| match given.value[..] {
-        [x @ (1..)] => Ok([x, 1, 1]),
-        [x @ (1..), y @ (1..)] => Ok([x, y, 1]),
-        [x @ (1..), y @ (1..), z @ (1..)] => Ok([x, y, z]),
-        _ => Err(given.refuse("a work-group size is one to three numbers, each at least 1")),
-    };
-    Ok(Candidate {
-        name: name.clone(),
-        files,
-        flags,
-        requires: entry
-            .requires
-            .iter()
-            .map(requirement)
-            .collect::<Result<_, _>>()?,
-        work_groups: entry
-            .work_groups
-            .iter()
-            .map(work_group)
-            .collect::<Result<_, _>>()?,
-        is_declared: true,
-    })
+    Ok(files)
 }

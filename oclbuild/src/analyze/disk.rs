@@ -18,6 +18,8 @@ pub(crate) struct Disk {
     root: PathBuf,
     out_dir: Option<PathBuf>,
     labels: Vec<(String, PathBuf)>,
+    /// The source texts that the build script gave, by the names that we gave them.
+    texts: BTreeMap<String, String>,
     /// Every name that was asked for, found or not. Each file is read and scanned once.
     asked: Mutex<BTreeMap<String, Slot>>,
 }
@@ -32,6 +34,7 @@ impl Disk {
                 .map(|it| ("<out>".to_owned(), it.clone()))
                 .collect(),
             out_dir,
+            texts: BTreeMap::new(),
             asked: Mutex::default(),
         }
     }
@@ -67,6 +70,13 @@ impl Disk {
         Ok(self.normalise(&paths::join(&label, &slashed(rest)?)))
     }
 
+    /// Makes `text` a file, as the part `number` of `program`, and returns its name.
+    pub fn add_text(&mut self, program: &str, number: usize, text: &str) -> String {
+        let name = self.normalise(&format!("<build.rs>/{program}.{number}.cl"));
+        self.texts.insert(name.clone(), text.to_owned());
+        name
+    }
+
     fn normalise(&self, name: &str) -> String {
         paths::normalise(name, |folder| {
             paths::is_label(folder) || self.path(folder).is_symlink()
@@ -82,6 +92,11 @@ impl Disk {
         }
     }
 
+    /// Whether there is a file `name`.
+    pub fn has(&self, name: &str) -> bool {
+        self.texts.contains_key(name) || self.path(name).is_file()
+    }
+
     /// The text of the file `name`.
     pub fn text_of(&self, name: &str) -> Option<Vec<u8>> {
         self.open(name).map(|file| file.text.clone())
@@ -92,12 +107,16 @@ impl Disk {
         let asked = self.asked.lock().expect("nothing panics under this lock");
         asked
             .keys()
+            .filter(|name| !self.texts.contains_key(*name))
             .map(|name| self.path(name))
             .filter(|path| !path.is_dir())
             .collect()
     }
 
     fn read(&self, name: &str) -> Option<Arc<SourceFile>> {
+        if let Some(text) = self.texts.get(name) {
+            return Some(Arc::new(SourceFile::new(name, text.as_bytes())));
+        }
         let path = self.path(name);
         fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let mut bytes = Vec::new();

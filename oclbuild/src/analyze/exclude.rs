@@ -6,7 +6,7 @@ use oclbuild_core::c::paths;
 
 use crate::config::{BadSetting, Given};
 
-const OPTIONS: MatchOptions = MatchOptions {
+pub(super) const OPTIONS: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
     require_literal_leading_dot: false,

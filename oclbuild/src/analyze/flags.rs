@@ -15,6 +15,8 @@ use crate::config::{BadSetting, Flags};
 #[derive(Clone, Default)]
 pub(super) struct Checked {
     pub standard: Standard,
+    /// The option that names a version of C++ for OpenCL, which then takes the place of `standard`.
+    pub cpp: Option<String>,
     pub options: Vec<String>,
     pub defines: Defines,
     /// The folders in which includes are looked up.
@@ -68,10 +70,25 @@ fn split(options: &str) -> Option<Vec<String>> {
 }
 
 impl Checked {
+    fn set_standard(&mut self, text: &str) -> Result<(), String> {
+        let upper = text.trim().to_uppercase();
+        (self.standard, self.cpp) = match upper.strip_prefix("CLC++") {
+            Some("" | "1.0" | "2021") => (Standard::InOptions, Some(format!("-cl-std={upper}"))),
+            Some(_) => {
+                return Err(format!(
+                    "{text:?} is no version of C++ for OpenCL; write \"CLC++1.0\" or \"CLC++2021\""
+                ));
+            }
+            None => (standard(text)?, None),
+        };
+        Ok(())
+    }
+
     /// Applies `flags` on top of those so far.
     pub fn apply(&mut self, flags: &Flags, disk: &mut Disk) -> Result<(), BadSetting> {
         if let Some(given) = &flags.std {
-            self.standard = standard(&given.value).map_err(|cause| given.refuse(cause))?;
+            self.set_standard(&given.value)
+                .map_err(|cause| given.refuse(cause))?;
         }
         let mut words = Vec::new();
         for given in &flags.options {
@@ -111,7 +128,7 @@ impl Checked {
         } else if word.starts_with("-I") {
             self.include(Path::new(&operand()?), disk)?;
         } else if let Some(version) = word.strip_prefix("-cl-std=") {
-            self.standard = standard(version)?;
+            self.set_standard(version)?;
         } else if vendor::options_read_files(word) {
             return Err(format!(
                 "{word} would have the driver read a file; use #include, or list the file first \

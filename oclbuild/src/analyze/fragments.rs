@@ -9,8 +9,9 @@ use oclbuild_core::c::{SourceError, SourceFile};
 
 use super::discover::Candidate;
 use super::program::ProgramAnalysis;
+use super::variants::Family;
 
-type Outcome = Result<ProgramAnalysis, SourceError>;
+type Outcome = Result<Family, SourceError>;
 
 /// For each candidate that is a fragment, the file that includes it.
 ///
@@ -21,7 +22,7 @@ pub(super) fn includers<'a>(
     outcomes: &[Outcome],
 ) -> Vec<Option<&'a str>> {
     let reads = |index: usize, name: &str| match &outcomes[index] {
-        Ok(analysis) => analysis.read.iter().any(|it| &*it.name == name),
+        Ok(analysis) => analysis.plain.read.iter().any(|it| &*it.name == name),
         Err(error) => error
             .included_from
             .iter()
@@ -31,7 +32,7 @@ pub(super) fn includers<'a>(
     let mut users = BTreeMap::<&str, Vec<usize>>::new();
     for (index, outcome) in outcomes.iter().enumerate() {
         let names = match outcome {
-            Ok(analysis) => Vec::from_iter(analysis.files.iter().map(|it| &*it.name)),
+            Ok(analysis) => Vec::from_iter(analysis.plain.files.iter().map(|it| &*it.name)),
             Err(error) => Vec::from_iter(
                 error
                     .included_from
@@ -57,7 +58,7 @@ pub(super) fn includers<'a>(
                 .filter(|it| !reads(index, &candidates[**it].files[0]))
         };
         let depends = |user: &&usize| match (&outcomes[index], &outcomes[**user]) {
-            (Ok(own), Ok(user)) => !stands_alone(own, user),
+            (Ok(own), Ok(user)) => !stands_alone(&own.plain, &user.plain),
             _ => true,
         };
         let user = users()

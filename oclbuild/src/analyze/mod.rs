@@ -3,24 +3,29 @@
 
 mod discover;
 mod disk;
+mod entries;
 mod exclude;
 mod flags;
 mod fragments;
 mod program;
+mod programs;
+mod recorded;
 pub(crate) mod signature;
+mod variants;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use oclbuild_core::c::Files;
-use oclbuild_core::format::bundle::{BundleData, Head, NotAProgram};
+use oclbuild_core::format::bundle::{BundleData, Head};
 use oclbuild_core::format::codec;
 use oclbuild_core::model::Defines;
 
-use self::discover::Candidate;
 pub(crate) use self::disk::{Disk, is_hidden};
+use self::programs::Programs;
 use self::signature::Interface;
-use crate::config::Project;
+pub(crate) use self::variants::Bindable;
+use crate::config::{Project, read_records};
 use crate::diagnostics::Report;
 use crate::error::{Result, StageError};
 use crate::jobs::Jobs;
@@ -32,6 +37,8 @@ pub struct Analysis {
     /// What is wrong with the programs that had to be left out, and any warnings.
     pub report: Report,
     pub(crate) interfaces: BTreeMap<String, Interface>,
+    /// What to generate launchers for.
+    pub(crate) modules: Vec<Bindable>,
     /// The defines that all programs share.
     pub(crate) defines: Defines,
     pub(crate) disk: Disk,
@@ -66,25 +73,13 @@ impl Analysis {
 /// left out, so that drivers can still try the rest.
 pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
     let mut disk = Disk::new(&project.root, project.out_dir.as_deref());
-    let layout =
-        discover::layout(&project.settings, &mut disk).map_err(|bad| project.explain(bad))?;
-    let read = |candidate: &Candidate| {
-        let open = |name: &String| {
-            disk.open(name)
-                .ok_or_else(|| StageError::File(format!("cannot read {name}")))
-        };
-        let roots = candidate
-            .files
-            .iter()
-            .map(open)
-            .collect::<Result<Vec<_>>>()?;
-        Ok(program::read(candidate, &roots, &disk))
-    };
-    let programs = jobs
-        .map(&layout.candidates, read)
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    let includers = fragments::includers(&layout.candidates, &programs);
+    let explain = |bad| project.explain(bad);
+    let mut layout = discover::layout(&project.settings, &mut disk).map_err(explain)?;
+    let mut roots = layout.candidates.iter().flat_map(|it| &it.files);
+    if let Some(name) = roots.find(|it| !disk.has(it)) {
+        return Err(StageError::File(format!("cannot read {name}")));
+    }
+    variants::check_parameters(&mut layout.candidates, &disk).map_err(explain)?;
 
     let id = [Some(&project.crate_name), project.settings.name.as_ref()]
         .into_iter()
@@ -102,49 +97,32 @@ pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
         others: layout.parts.clone(),
         ..BundleData::default()
     };
-    let (mut report, mut interfaces) = (Report::default(), BTreeMap::new());
+    let mut programs = Programs::new(&layout.candidates, &disk);
+    programs.read(&mut bundle, jobs)?;
     // Headers that no program includes are there for programs made at run time.
     let headers = layout.headers.iter().filter_map(|name| disk.open(name));
     let mut files: Vec<_> = headers.filter(|file| file.defect.is_none()).collect();
-    let text_of = |file: &str| disk.text_of(file);
-    for ((candidate, program), includer) in layout.candidates.iter().zip(programs).zip(includers) {
-        let name = candidate.name.clone();
-        files.extend(program.iter().flat_map(|it| it.files.clone()));
-        match (includer, program) {
-            (Some(includer), _) => {
-                _ = bundle
-                    .others
-                    .insert(name, NotAProgram::IncludedBy(includer.into()))
-            }
-            (None, Err(error)) => report.add_source_error(&name, &error, true, &text_of),
-            (None, Ok(program)) if program.interface.has_kernels || candidate.is_declared => {
-                program
-                    .likely_fault
-                    .inspect(|it| report.add_source_error(&name, it, false, &text_of));
-                bundle.sources.insert(name.clone(), program.source);
-                bundle.programs.insert(name.clone(), program.record);
-                interfaces.insert(name, program.interface);
-            }
-            (None, Ok(program)) if program.record.kernels.is_empty() => {
-                _ = bundle.others.insert(name, NotAProgram::NoKernel)
-            }
-            (None, Ok(program)) => {
-                bundle.sources.insert(name.clone(), program.source);
-                bundle.templates.insert(name, program.record);
-            }
-        }
-    }
+    files.append(&mut programs.files);
     files.sort_by(|a, b| a.name.cmp(&b.name));
     files.dedup_by(|a, b| a.name == b.name);
     let compressed = jobs.map(&files, |file| codec::compress(&file.text, crate::compress));
     for (file, compressed) in files.iter().zip(compressed) {
         bundle.files.insert(file.name.to_string(), compressed?);
     }
+    let records = read_records(&project.root)?;
+    recorded::add(records, &mut programs, &mut bundle, jobs)?;
+    let Programs {
+        report,
+        interfaces,
+        modules,
+        ..
+    } = programs;
     let folders = layout.folders.iter().map(|name| disk.path(name)).collect();
     Ok(Analysis {
         bundle,
         report,
         interfaces,
+        modules,
         defines: layout.shared.defines,
         disk,
         folders,

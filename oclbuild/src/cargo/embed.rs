@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use oclbuild_core::compile::CompileError;
 use oclbuild_core::format::bundle::{Bundle, BundleData};
 use oclbuild_core::format::pack::Pack;
-use oclbuild_core::model::Contradiction;
+use oclbuild_core::model::{Contradiction, Scope};
 use oclbuild_core::resolve::{Query, Resolver, Shipped};
 
 use crate::analyze::Analysis;
@@ -41,7 +41,7 @@ pub(super) fn from_packs<'a>(
 ) -> Result<(Vec<Compiled<'a>>, Report)> {
     let (mut found, mut report) = (Vec::new(), Report::default());
     let resolver = Resolver::of(shipped.clone());
-    let (programs, mut seen) = (sources.programs()?, BTreeSet::new());
+    let (programs, mut seen) = (sources.units()?, BTreeSet::new());
     for (path, Pack { device, .. }) in packs.iter().filter(|it| seen.insert(it.1.device.digest)) {
         let (identity, mut stale, mut is_missing) = (&device.identity, Vec::new(), false);
         for (program, record) in programs
@@ -102,9 +102,11 @@ pub(super) fn embed(
                 Outcome::Skipped(_) | Outcome::Failed(CompileError::Rejected { .. })
             )
         };
-        let is_broken = policy.is_author && results.iter().all(is_against);
+        // A call may have been recorded on a device that takes what those here do not.
+        let is_recorded = (bundle.variants.get(program)).is_some_and(|it| it.recorded_in.is_some());
+        let is_broken = policy.is_author && !is_recorded && results.iter().all(is_against);
         let lacking = results.iter().map(|it| match &it.outcome {
-            Outcome::Skipped(what) => Some(&**what),
+            Outcome::Skipped(what) if what != Scope::OTHER_BRANCH => Some(&**what),
             _ => None,
         });
         if let Some(lacking) = lacking
@@ -121,7 +123,8 @@ pub(super) fn embed(
             if let Outcome::Built(binary, _) = &mut compiled.outcome {
                 let info = &mut binary.info;
                 // A version 1 pack was made without assertions, so its argument info has to serve.
-                for kernel in &analysis.interfaces[program].kernels {
+                let interface = analysis.interfaces.get(program);
+                for kernel in interface.iter().flat_map(|it| &it.kernels) {
                     let reported = info.kernels.iter().find(|it| it.name == kernel.name);
                     let cause = reported.and_then(|it| kernel.check(it.args.as_ref()?).err());
                     info.contradictions.extend(cause.map(|cause| Contradiction {

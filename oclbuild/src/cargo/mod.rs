@@ -60,6 +60,7 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     let project = bare.configured()?;
     let mut watch = Watch::new(&root, &out_dir, environment);
     watch.paths(project.config_file());
+    watch.binary_sources([config::RECORDS.into()]);
     let policy @ Policy { mode, .. } = policy(&project, &mut watch)?;
     let jobs = Jobs::from_cargo(environment.text("NUM_JOBS").parse().ok());
 
@@ -85,7 +86,10 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     })?;
     watch.sources(&analysis);
     let mut report = std::mem::take(&mut analysis.report);
-    if analysis.bundle.files.is_empty() && !report.has_errors() {
+    if analysis.bundle.files.is_empty()
+        && !root.join(config::RECORDS).exists()
+        && !report.has_errors()
+    {
         warn("found no .cl file");
     }
 
@@ -149,7 +153,7 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     }
     let (mut results, stale) = embed::from_packs(sources, (&packs, &shipped), &compiled, policy)?;
     results.append(&mut compiled);
-    if !analysis.bundle.programs.is_empty() {
+    if !sources.units()?.is_empty() {
         problems
             .iter()
             .for_each(|it| report.add_message(policy.is_strict(), it));

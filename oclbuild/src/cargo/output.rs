@@ -57,15 +57,11 @@ impl Output {
             );
         }
 
-        let programs = bundle.programs.iter();
-        let defines: Vec<_> = programs
-            .map(|(name, it)| (name, it.unit.defines.pairs()))
-            .collect();
-        let modules = defines.iter().map(|(name, defines)| Module {
-            program: name,
-            template: None,
-            interface: &analysis.interfaces[*name],
-            defines,
+        let modules = analysis.modules.iter().map(|it| Module {
+            program: &it.program,
+            template: it.template.as_deref(),
+            interface: &analysis.interfaces[&it.program],
+            defines: &it.defines,
         });
         let source = |name: &str| analysis.disk.open(name);
         let bindings = codegen::generate(

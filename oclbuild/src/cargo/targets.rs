@@ -31,7 +31,7 @@ pub(super) fn may_lack(device: &Device, sources: &Bundle, program: &str) -> bool
 
 /// The architectures for which the packs hold a current binary of every program of `sources`.
 pub(super) fn packed(sources: Bundle, shipped: &Shipped) -> Result<Vec<Architecture>> {
-    let (programs, resolver) = (sources.programs()?, Resolver::of(shipped.clone()));
+    let (programs, resolver) = (sources.units()?, Resolver::of(shipped.clone()));
     let is_complete = |device: &Device| {
         programs.iter().all(|(name, record)| {
             let found = resolver

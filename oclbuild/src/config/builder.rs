@@ -6,7 +6,7 @@ use std::time::Duration;
 use oclbuild_core::cache::Place;
 use oclbuild_core::model::spell;
 
-use crate::config::{Config, Flags, Precompile, ProgramConfig};
+use crate::config::{Condition, Config, Part, Precompile, ProgramConfig, When};
 
 /// The settings of one bundle. Paths are relative to the folder of `Cargo.toml`.
 ///
@@ -53,8 +53,14 @@ impl Build {
         self
     }
 
+    /// Takes the files with this ending, such as `"opencl"`, for programs, as well as `.cl` files.
+    pub fn ending(&mut self, ending: impl Into<String>) -> &mut Self {
+        self.0.endings.push(ending.into().into());
+        self
+    }
+
     /// The OpenCL C version: `"CL1.2"`, which is the default, another such as `"CL3.0"`, or
-    /// `"highest"` for each device's newest.
+    /// `"highest"` for each device's newest. `"CLC++2021"` and `"CLC++1.0"` are C++ for OpenCL.
     pub fn std(&mut self, version: impl Into<String>) -> &mut Self {
         self.0.flags.std = Some(version.into().into());
         self
@@ -138,16 +144,53 @@ impl Program {
     pub fn new(name: impl Into<String>) -> Self {
         Self(ProgramConfig {
             name: name.into().into(),
-            files: Vec::new(),
-            flags: Flags::default(),
-            requires: Vec::new(),
-            work_groups: Vec::new(),
+            ..ProgramConfig::default()
         })
     }
 
-    /// Adds a source file. Several are joined in order.
+    /// Settings for every program whose name matches a pattern such as `blas/*`. A program's own
+    /// settings win over them.
+    pub fn matching(pattern: impl Into<String>) -> Self {
+        let mut program = Self::new(pattern);
+        program.0.is_pattern = true;
+        program
+    }
+
+    /// Adds a source file. Several files and texts are joined in order.
     pub fn file(mut self, file: impl AsRef<Path>) -> Self {
-        self.0.files.push(file.as_ref().to_owned().into());
+        let file = file.as_ref().to_owned();
+        self.0.parts.push(Part::File(file.into()));
+        self
+    }
+
+    /// Adds source text, such as a build script has generated. Its includes are looked up in the
+    /// include folders and the kernel folders.
+    pub fn source(mut self, text: impl Into<String>) -> Self {
+        self.0.parts.push(Part::Text(text.into()));
+        self
+    }
+
+    /// Makes it a template that leaves the macro `name` to `Library::specialize`.
+    pub fn parameter(mut self, name: impl Into<String>) -> Self {
+        self.0.parameters.push(name.into().into());
+        self
+    }
+
+    /// Precompiles it with each of `values` for the macro `name`, in every combination with the
+    /// values of the other calls.
+    pub fn matrix(
+        mut self,
+        name: impl Into<String>,
+        values: impl IntoIterator<Item = impl ToString>,
+    ) -> Self {
+        let values = values.into_iter().map(spell).collect();
+        self.0.matrix.push((name.into(), values).into());
+        self
+    }
+
+    /// Adds settings for some devices. Each device gets the first whose condition it meets.
+    pub fn when(mut self, when: When) -> Self {
+        self.0.when.push(when);
         self
     }
 
@@ -174,8 +217,13 @@ impl Program {
 
     /// Names an extension or OpenCL C feature. Devices without it skip the program, and asking
     /// for the program there is a clear error.
-    pub fn requires(mut self, name: impl Into<String>) -> Self {
-        self.0.requires.push(name.into().into());
+    pub fn requires(self, name: impl Into<String>) -> Self {
+        self.requires_any([Condition::new().has(name)])
+    }
+
+    /// As [`requires`](Self::requires), for the devices that meet one of `alternatives`.
+    pub fn requires_any(mut self, alternatives: impl IntoIterator<Item = Condition>) -> Self {
+        self.0.requires.push(Vec::from_iter(alternatives).into());
         self
     }
 

@@ -1,7 +1,9 @@
 //! What the user asked for, through the builder and in `oclbuild.toml`.
 
 mod builder;
+mod condition;
 mod file;
+mod records;
 mod settings;
 
 use std::path::{Path, PathBuf};
@@ -10,9 +12,12 @@ use oclbuild_core::model::architecture::TargetName;
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::{Build, Program};
+pub use self::condition::{Condition, When};
 pub use self::file::time_limit;
+pub use self::records::RECORDS;
+pub(crate) use self::records::{Arguments, Record, read_records};
 pub use self::settings::Precompile;
-pub(crate) use self::settings::{BadSetting, Config, Flags, Given, ProgramConfig};
+pub(crate) use self::settings::{BadSetting, Config, Flags, Given, Part, ProgramConfig};
 use crate::diagnostics;
 use crate::error::{Result, StageError};
 
@@ -56,15 +61,7 @@ impl Project {
             return Ok(project);
         };
         let name = file.display().to_string();
-        let bytes = std::fs::read(self.root.join(&file))
-            .map_err(|it| StageError::File(format!("cannot read {name}: {it}")))?;
-        let text = String::from_utf8(bytes).map_err(|error| {
-            let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = before.split(|&byte| byte == b'\n').count();
-            StageError::Input(format!(
-                "{name}:{line}: this is not UTF-8; save the file as UTF-8"
-            ))
-        })?;
+        let text = read_text(&self.root.join(&file), &name)?;
         let folder = file.parent().unwrap_or(Path::new(""));
         let merged = file::merge(&mut project.settings, &text, folder);
         project.config = Some((name, text));
@@ -91,4 +88,17 @@ impl Project {
             _ => StageError::Input(bad.cause),
         }
     }
+}
+
+/// The text of the file at `path`, which messages call `name`.
+fn read_text(path: &Path, name: &str) -> Result<String> {
+    let bytes =
+        std::fs::read(path).map_err(|it| StageError::File(format!("cannot read {name}: {it}")))?;
+    String::from_utf8(bytes).map_err(|error| {
+        let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = before.split(|&byte| byte == b'\n').count();
+        StageError::Input(format!(
+            "{name}:{line}: this is not UTF-8; save the file as UTF-8"
+        ))
+    })
 }

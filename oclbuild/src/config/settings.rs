@@ -7,6 +7,8 @@ use std::time::Duration;
 use oclbuild_core::cache;
 use serde::{Deserialize, Serialize};
 
+use super::{Condition, When};
+
 /// Which binaries a build embeds. `OCLBUILD_PRECOMPILE` overrides the choice made in the crate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,7 +26,7 @@ pub enum Precompile {
 }
 
 /// A value, and where `oclbuild.toml` gives it if it does.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Given<T> {
     pub value: T,
     pub span: Option<Range<usize>>,
@@ -44,13 +46,26 @@ pub(crate) struct Flags {
     pub defines: Vec<Given<(String, String)>>,
 }
 
+/// One of the parts that are joined to make a program.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Part {
+    File(Given<PathBuf>),
+    Text(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ProgramConfig {
+    /// A program's name, or a pattern of names.
     pub name: Given<String>,
-    pub files: Vec<Given<PathBuf>>,
+    pub is_pattern: bool,
+    pub parts: Vec<Part>,
     pub flags: Flags,
-    pub requires: Vec<Given<String>>,
+    /// A device must meet one alternative of each.
+    pub requires: Vec<Given<Vec<Condition>>>,
     pub work_groups: Vec<Given<Vec<u32>>>,
+    pub parameters: Vec<Given<String>>,
+    pub matrix: Vec<Given<(String, Vec<String>)>>,
+    pub when: Vec<When>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,6 +75,7 @@ pub(crate) struct Config {
     pub dirs: Vec<Given<PathBuf>>,
     pub include: Vec<Given<PathBuf>>,
     pub exclude: Vec<Given<String>>,
+    pub endings: Vec<Given<String>>,
     /// In the order in which they apply: the file's, then the builder's.
     pub file_flags: Flags,
     pub flags: Flags,
@@ -78,6 +94,12 @@ pub(crate) struct BadSetting {
 }
 
 impl<T> Given<T> {
+    /// Another value that is given in the same place.
+    pub fn with<U>(&self, value: U) -> Given<U> {
+        let span = self.span.clone();
+        Given { value, span }
+    }
+
     pub fn refuse(&self, cause: impl ToString) -> BadSetting {
         BadSetting {
             cause: cause.to_string(),

@@ -56,8 +56,23 @@ struct Diagnostic {
     included_from: Vec<Location>,
     /// A log that we could not read.
     raw_log: Option<String>,
+    help: Option<String>,
     programs: BTreeSet<String>,
     devices: BTreeSet<String>,
+}
+
+/// The advice for a compiler's `message` about an unknown name in capitals, which is likely a macro.
+fn suggest_parameter(message: &str) -> Option<String> {
+    let (start, rest) = message.split_once('\'')?;
+    let (name, _) = rest.split_once('\'')?;
+    let is_unknown = ["use of undeclared identifier ", "unknown type name "].contains(&start);
+    let is_macro = name.starts_with(char::is_uppercase) && !name.contains(char::is_lowercase);
+    (is_unknown && is_macro && !name.starts_with("CLK_")).then(|| {
+        format!(
+            "if the application gives {name} to `specialize`, add `parameters = [\"{name}\"]` to \
+             the program's [[program]] entry"
+        )
+    })
 }
 
 /// The diagnostics of one run.
@@ -164,7 +179,7 @@ impl Report {
         let record = if messages.is_empty() {
             None
         } else {
-            bundle.program(program)?
+            bundle.unit(program)?
         };
         let Some(record) = record else {
             return Ok(false);
@@ -183,6 +198,10 @@ impl Report {
                 .map(|(text, at)| (text.clone(), Excerpt::new(at, &sources)));
             self.add(Diagnostic {
                 is_fatal: is_fatal && message.is_error,
+                help: match &record.recorded_in {
+                    Some(file) => Some(format!("this is the call that is recorded in {file}")),
+                    None => suggest_parameter(&message.text),
+                },
                 text: match message.is_error && !is_fatal {
                     true => format!("no binary for a device that rejects this: {}", message.text),
                     false => message.text,

@@ -92,7 +92,8 @@ pub(super) fn diagnostic(diagnostic: &Diagnostic) -> String {
     // Only a secondary title keeps its line breaks; it looks the same without colour.
     let main = Group::with_title(level.secondary_title(&diagnostic.text))
         .elements(diagnostic.excerpt.iter().map(element))
-        .elements(footer.iter().map(|text| Level::NOTE.message(text)));
+        .elements(footer.iter().map(|text| Level::NOTE.message(text)))
+        .elements(diagnostic.help.iter().map(|text| Level::HELP.message(text)));
     let notes = diagnostic.notes.iter();
     let notes = notes.map(|(text, at)| Level::NOTE.secondary_title(text).element(element(at)));
     Renderer::plain().render(&[main].into_iter().chain(notes).collect::<Vec<_>>())

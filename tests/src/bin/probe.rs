@@ -6,7 +6,7 @@
 //! | `PROGRAM:KERNEL` | The same, for a kernel of one program |
 //! | `--origin=PROGRAM` | `PROGRAM: ` and its origin |
 //! | `--compile=FILE[ OPTIONS]` | Nothing; makes the program `FILE` at run time |
-//! | `--specialize=PROGRAM NAME=VALUE` | Nothing; makes the program `tuned` |
+//! | `--specialize=PROGRAM NAME=VALUE...` | Nothing; makes the program `tuned` |
 //! | `--launcher=PROGRAM:KERNEL[@OTHER]` | `KERNEL: granted`, or `KERNEL: refused: ` and the cause; `OTHER` is the program to take it from |
 //! | `--compare=PROGRAM` | A line for `Project::compare` |
 //! | `--preload` | The number of kernels, and of programs that are embedded |
@@ -31,8 +31,9 @@ fn main() -> Result<()> {
             let (file, options) = rest.split_once(' ').unwrap_or((rest, ""));
             library.compile(file, &std::fs::read_to_string(file).unwrap(), options)?;
         } else if let Some(rest) = step.strip_prefix("--specialize=") {
-            let (program, define) = rest.split_once(' ').unwrap();
-            library.specialize("tuned", program, define.split_once('='))?;
+            let (program, defines) = rest.split_once(' ').unwrap();
+            let defines = defines.split(' ').map(|it| it.split_once('=').unwrap());
+            library.specialize("tuned", program, defines)?;
         } else if let Some(rest) = step.strip_prefix("--launcher=") {
             let (program, name) = rest.split_once(':').unwrap();
             let (name, source) = name.split_once('@').unwrap_or((name, program));
