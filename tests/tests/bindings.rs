@@ -89,6 +89,26 @@ fn awkward_names_pass_the_strictest_lints_in_both_editions() {
 }
 
 #[test]
+fn a_bundle_without_launchers_suits_a_crate_that_forbids_unsafe_code() {
+    let project = project("launch", &[Driver::Oclgrind]);
+    let settings = fs::read_to_string(project.path("oclbuild.toml")).unwrap();
+    project.file("oclbuild.toml", format!("launchers = false\n{settings}"));
+    project.file(
+        "src/main.rs",
+        r#"#![forbid(unsafe_code)]
+        #![deny(warnings)]
+        mod kernels { oclbuild_runtime::include_kernels!(); }
+        fn main() -> oclbuild_runtime::Result<()> {
+            let library = kernels::BUNDLE.load(&oclbuild_runtime::device::context()?)?;
+            library.kernel("scale")?;
+            println!("groups of {}", kernels::GROUP);
+            Ok(())
+        }"#,
+    );
+    project.cargo(&["run"]).succeeds().says("groups of 4");
+}
+
+#[test]
 fn comments_stay_text() {
     let project = project("names", &[]);
     // Only a library has doctests.
@@ -107,7 +127,9 @@ fn comments_stay_text() {
 #[test]
 fn text_is_pinned_and_needs_no_driver() {
     let project = project("launch", &[]);
-    fs::remove_file(project.path("kernels/arguments.cl")).unwrap();
+    for other in ["kernels/arguments.cl", "kernels/stamp.cl"] {
+        fs::remove_file(project.path(other)).unwrap();
+    }
     project.file(
         "oclbuild.toml",
         "exclude = [\"kernels/fill.cl\"]\n[defines]\nGROUP = 4\n",

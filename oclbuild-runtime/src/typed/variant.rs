@@ -13,7 +13,7 @@ use crate::{Error, Result};
     note = "add one to `oclbuild.toml`; a generic function needs `where {Self}: Variant`"
 )]
 pub trait Variant {
-    /// The programs in which the kernel takes these types.
+    /// The programs in which the kernel takes these types, or the template that they come from.
     const PROGRAMS: &'static [&'static str];
     #[doc(hidden)]
     const FINGERPRINT: u64;

@@ -171,7 +171,8 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     warn(&report.conclude()?);
 
     let reloads = project.settings.reload == Some(true) && is_debug;
-    output.write(&bundle, &analysis, reloads.then_some(&bare))?;
+    let has_launchers = project.settings.launchers != Some(false);
+    output.write(&bundle, &analysis, has_launchers, reloads.then_some(&bare))?;
     watch.emit(&output.path("watch"));
     Ok(())
 }

@@ -151,13 +151,19 @@ impl Generator<'_> {
 
     /// Says for which types the launcher `ty` exists, and in which programs.
     fn instances(&mut self, ty: &str, family: &Family) {
+        let needs_values = family.first().module.template.is_some();
         for members in &family.instances {
             let types = family.types_of(members[0]).into_iter();
             let types = angled(types.map(|it| self.types.path(it, "__types::")));
+            let programs = Vec::from_iter(members.iter().map(|it| it.module.program));
             let programs = match members[0].module.template {
                 // Asked for a template, a library names the parameters that it needs.
-                Some(template) if members.len() > 1 => vec![template],
-                _ => members.iter().map(|it| it.module.program).collect(),
+                Some(template) if needs_values && members.len() > 1 => vec![template],
+                // A program with a matrix but no parameters stands for its own defaults.
+                None if members.iter().all(|it| it.module.name() == programs[0]) => {
+                    vec![programs[0]]
+                }
+                _ => programs,
             };
             let fingerprint = fingerprint(members[0].kernel);
             let required = required_size(members).unwrap_or_default();

@@ -106,6 +106,13 @@ pub(crate) fn generate(
     generator.code.text
 }
 
+/// What a bundle without launchers has: the constants of its own defines.
+pub(crate) fn constants_only(defines: &[(String, String)]) -> String {
+    let mut code = Code::default();
+    constants::write(&mut code, defines, Names::reserving(["BUNDLE"]));
+    code.text
+}
+
 impl Generator<'_> {
     fn shared_types(&mut self) {
         self.code

@@ -115,6 +115,13 @@ impl Build {
         self
     }
 
+    /// Whether to generate typed launchers, as is the default. Without them the generated code
+    /// has no `unsafe`, which suits a crate with `forbid(unsafe_code)`.
+    pub fn launchers(&mut self, generate: bool) -> &mut Self {
+        self.0.launchers = Some(generate);
+        self
+    }
+
     /// Keeps the cache in `folder`, in place of `OCLBUILD_CACHE_DIR`.
     pub fn cache_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
         self.0.cache.place = Some(Place::Folder(folder.into()));

@@ -31,6 +31,7 @@ struct File {
     precompile: Option<Precompile>,
     timeout: Option<Spanned<f64>>,
     reload: Option<bool>,
+    launchers: Option<bool>,
     defines: DefineTable,
     program: Vec<Spanned<Entry>>,
 }
@@ -191,6 +192,7 @@ pub(crate) fn merge(settings: &mut Config, text: &str, folder: &Path) -> Result<
     settings.targets.splice(0..0, all_given(file.targets));
     settings.precompile = settings.precompile.or(file.precompile);
     settings.reload = settings.reload.or(file.reload);
+    settings.launchers = settings.launchers.or(file.launchers);
     if let Some(seconds) = file.timeout.map(given) {
         let limit = time_limit(seconds.value).map_err(|cause| seconds.refuse(cause))?;
         settings.timeout.get_or_insert(limit);

@@ -84,6 +84,7 @@ pub(crate) struct Config {
     pub precompile: Option<Precompile>,
     pub timeout: Option<Duration>,
     pub reload: Option<bool>,
+    pub launchers: Option<bool>,
     pub cache: cache::CacheSettings,
 }
 
