@@ -139,6 +139,7 @@ pub struct Settings {
     device: Option<Device>,
     pub(crate) cache: cache::CacheSettings,
     pub(crate) from_source: Option<bool>,
+    pub(crate) whole_programs: bool,
 }
 
 impl Settings {
@@ -168,6 +169,13 @@ impl Settings {
     /// Limits the cache to `bytes`, as `OCLBUILD_CACHE_SIZE` does.
     pub fn cache_size(mut self, bytes: u64) -> Self {
         self.cache.size = Some(bytes);
+        self
+    }
+
+    /// Compiles whole programs even for one kernel. That suits an application which takes further
+    /// kernels from a kernel's `cl_program`.
+    pub fn whole_programs(mut self) -> Self {
+        self.whole_programs = true;
         self
     }
 

@@ -13,8 +13,8 @@
 //! fn start() -> oclbuild_runtime::Result<()> {
 //!     let context = oclbuild_runtime::device::context()?; // or any opencl3 Context of yours
 //!     let library = kernels::BUNDLE.load(&context)?; // loads no program yet
-//!     let kernel = library.kernel("saxpy")?; // loads the one that holds it
-//!     println!("{}", library.program("saxpy")?.origin());
+//!     let kernel = library.kernel("saxpy")?; // loads what holds it
+//!     println!("{}", library.program_of("saxpy")?.origin());
 //!     Ok(())
 //! }
 //! ```
@@ -23,6 +23,9 @@
 //! binary in the user's disk cache, or its source, which is always embedded. A binary goes only to
 //! the very device and driver that made it. [`Program::origin`] says which place served, and why
 //! the quicker ones did not.
+//!
+//! With no binary, only the kernel that is asked for is compiled. [`Library::prepare`] does the rest
+//! in the background, and with [`enable_helpers!`] on every core.
 //!
 //! The macro also yields a module for each program, with a type-checked launcher for each kernel;
 //! see [`typed`]. Programs made at run time use the same cache:
@@ -45,24 +48,31 @@ mod bundle;
 mod definition;
 pub mod device;
 mod error;
+mod exit;
+mod helpers;
 mod library;
 mod loader;
 #[cfg(feature = "ocl")]
 pub mod ocl;
 mod preload;
+mod preparation;
 mod probes;
 mod program;
 mod recording;
 mod reload;
+mod slices;
 mod tune;
 pub mod typed;
 mod variants;
 
+#[doc(hidden)]
+pub use {crate::helpers::start_up as __start_up, oclbuild_workers::before_main as __before_main};
 pub use {bytemuck, opencl3};
 
 pub use crate::bundle::{Bundle, Settings};
 pub use crate::error::{Error, Result};
 pub use crate::library::Library;
+pub use crate::preparation::{Preparation, Progress};
 pub use crate::program::Program;
 pub use crate::tune::Tuned;
 pub use oclbuild_core::c::{Location, SourceError};

@@ -11,10 +11,11 @@ use opencl3::kernel::Kernel;
 use crate::definition::{Definition, Text};
 use crate::error::nearest;
 use crate::loader::{Loader, Prepared};
+use crate::preparation::Preparations;
 use crate::{Bundle, Error, Program, Result, lock};
 
 /// A program's place. Whoever loads it holds the lock, so it is loaded once.
-type Slot = Arc<Mutex<Option<Program>>>;
+pub(crate) type Slot = Arc<Mutex<Option<Program>>>;
 
 /// A bundle's programs for the devices of one context, and those made at run time.
 pub struct Library {
@@ -25,6 +26,9 @@ pub struct Library {
     pub(crate) made: Mutex<BTreeMap<String, Program>>,
     /// Programs that are being made now, so that a thread waits for its twin.
     making: Mutex<HashMap<String, Arc<Mutex<()>>>>,
+    /// By program and kernel.
+    pub(crate) slices: Mutex<HashMap<(String, String), Slot>>,
+    pub(crate) preparations: Preparations,
     pub(crate) loader: Arc<Loader>,
 }
 
@@ -36,15 +40,24 @@ impl Library {
             sources: Mutex::new(loader.bundle),
             made: Mutex::default(),
             making: Mutex::default(),
+            slices: Mutex::default(),
+            preparations: Preparations::default(),
             loader: Arc::new(loader),
         }
     }
 
-    /// A fresh kernel. Only the program that holds it is loaded.
+    /// A fresh kernel. Only the program that holds it is loaded, and with no binary, only this
+    /// kernel and what it reaches is compiled, where that is quicker.
     ///
     /// This looks in the embedded programs and in those from [`compile`](Self::compile). A name
     /// that several of them hold is an error; take such a kernel from its [`Program`].
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        self.program_of(name)?.kernel(name)
+    }
+
+    /// What [`kernel`](Self::kernel) takes the kernel `name` from: its program, or a slice of that
+    /// with fewer kernels.
+    pub fn program_of(&self, name: &str) -> Result<Program> {
         let contents = *lock(&self.sources);
         let mut holders = contents
             .map(|it| it.holders(name))
@@ -61,9 +74,12 @@ impl Library {
             && let [first, others @ ..] = &contents.unexpected_holders(name)?[..]
         {
             drop(made);
-            let kernel = |program: &String| self.program(program)?.kernel(name);
-            return kernel(first)
-                .or_else(|error| others.iter().flat_map(kernel).next().ok_or(error));
+            let with_it = |program: &String| {
+                let program = self.program(program)?;
+                program.kernel(name).map(|_| program)
+            };
+            return with_it(first)
+                .or_else(|error| others.iter().flat_map(with_it).next().ok_or(error));
         } else if holders.is_empty() {
             let embedded = contents.into_iter().flat_map(|it| it.kernel_names());
             let known = compiled()
@@ -76,7 +92,7 @@ impl Library {
         }
         drop(made);
         match &holders[..] {
-            [only] => self.program(only)?.kernel(name),
+            [only] => self.holder(only, name),
             _ => Err(Error::AmbiguousKernel {
                 name: name.to_owned(),
                 programs: holders,
@@ -126,7 +142,13 @@ impl Library {
     pub fn remove(&self, name: &str) -> bool {
         lock(&self.making).remove(name);
         let slot = lock(&self.embedded).remove(name);
-        lock(&self.made).remove(name).is_some() || slot.is_some_and(|it| lock(&it).is_some())
+        let slices = Vec::from_iter(
+            lock(&self.slices)
+                .extract_if(|key, _| key.0 == name)
+                .map(|it| it.1),
+        );
+        lock(&self.made).remove(name).is_some()
+            || slot.iter().chain(&slices).any(|it| lock(it).is_some())
     }
 
     /// Stores a finished binary of every program that has none, and returns how many it stored.
@@ -173,7 +195,10 @@ impl Library {
         match &mut *lock(&slot) {
             Some(program) => Ok(program.clone()),
             empty => Ok(empty
-                .insert(Program::load(&self.loader, definition, ready)?)
+                .insert(
+                    self.preparations
+                        .ahead(|| Program::load(&self.loader, definition, ready))?,
+                )
                 .clone()),
         }
     }
@@ -193,7 +218,9 @@ impl Library {
         {
             return Ok(same);
         }
-        let program = Program::load(&self.loader, definition, None)?;
+        let program = self
+            .preparations
+            .ahead(|| Program::load(&self.loader, definition, None))?;
         lock(&self.made).insert(name, program.clone());
         Ok(program)
     }

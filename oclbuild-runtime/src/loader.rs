@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use oclbuild_core::Environment;
 use oclbuild_core::cache::{Cache, CacheSettings, FileType, Offence, Quarantine};
@@ -16,16 +17,31 @@ use oclbuild_core::model::{Contradiction, Device, Digest, Identity, Provenance};
 use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
 
 use crate::definition::{Definition, Text};
+use crate::helpers::Helpers;
 use crate::probes::Probes;
+use crate::slices::Cutting;
 use crate::{CallError, Error, Miss, Origin, Result, Settings, Unusable};
 
 /// For each device of a program, a binary that is ready for the driver, and where those come from.
 /// A kernel belongs to one program, so if one device needs source, there are none.
-pub(crate) struct Prepared(Vec<(Candidate<'static>, Vec<u8>)>, Origin);
+pub(crate) struct Prepared {
+    binaries: Vec<(Candidate<'static>, Vec<u8>)>,
+    pub origin: Origin,
+    /// Whether helpers have already had their chance.
+    is_delegated: bool,
+}
 
 impl Prepared {
+    fn empty(origin: Origin) -> Self {
+        Self {
+            binaries: Vec::new(),
+            origin,
+            is_delegated: false,
+        }
+    }
+
     pub fn need_source(&self) -> bool {
-        self.0.is_empty()
+        self.binaries.is_empty()
     }
 }
 
@@ -54,6 +70,8 @@ pub(crate) struct Loader {
     /// The folder in which to record calls.
     pub records: Option<PathBuf>,
     devices: Vec<(DeviceId, Device, Option<Card>)>,
+    pub cutting: Cutting,
+    helpers: Option<Helpers>,
     probes: Probes,
     ban: Option<Miss>,
     cache_settings: CacheSettings,
@@ -76,11 +94,15 @@ impl Loader {
             devices.push((*id, Device::from(identity), card));
         }
         let first = &devices[0].1.identity;
+        let ban = resolve::ban(first, settings.from_source, &environment);
+        let listed = devices.iter().map(|it| (it.0, it.1.clone()));
         Ok(Self {
             bundle,
             vendor: Vendor::of(first),
             records: environment.path(oclbuild_core::calls::VARIABLE),
-            ban: resolve::ban(first, settings.from_source, &environment),
+            cutting: Cutting::new(!settings.whole_programs && ban.is_none()),
+            helpers: Helpers::new(listed, &environment).filter(|_| ban.is_none()),
+            ban,
             devices,
             probes: Probes::default(),
             cache_settings: settings.cache.or_from(&environment),
@@ -200,19 +222,100 @@ impl Loader {
                     .map(|it| (candidate, it))
                     .map_err(Miss::Damaged),
             };
-        let (resolver, mut prepared) = (self.resolver(), Prepared(Vec::new(), Origin::Embedded));
+        let (resolver, mut prepared) = (self.resolver(), Prepared::empty(Origin::Embedded));
         for pair in self.queries(definition)? {
             match resolver.resolve(&pair.1, |it| self.probed(it, &pair).and_then(take)) {
-                (None, origin) => return Ok(Prepared(Vec::new(), origin)),
+                (None, origin) => return Ok(Prepared::empty(origin)),
                 (Some(binary), origin) => {
-                    prepared.0.push(binary);
-                    prepared.1 = if prepared.1 == Origin::Embedded {
-                        origin
-                    } else {
-                        prepared.1
-                    };
+                    prepared.binaries.push(binary);
+                    if prepared.origin == Origin::Embedded {
+                        prepared.origin = origin;
+                    }
                 }
             }
+        }
+        Ok(prepared)
+    }
+
+    /// Whether every device that can run `definition` would have to compile it.
+    pub fn needs_source(&self, definition: &Definition) -> bool {
+        let lacks = |pair: &(DeviceId, Query)| {
+            let found = self
+                .resolver()
+                .resolve(&pair.1, |it| self.probed(it, pair).map(drop));
+            found.0.is_none()
+        };
+        self.queries(definition)
+            .is_ok_and(|it| it.iter().any(lacks))
+    }
+
+    /// Stores the cached binaries of `from` as those of `to` as well, if every device has one.
+    pub fn copy_cached(&self, from: &Definition, to: &Definition) -> bool {
+        let (Ok(from), Ok(to)) = (self.queries(from), self.queries(to)) else {
+            return false;
+        };
+        from.iter().zip(to).all(|((_, from), (_, to))| {
+            let copy = |cache: &Cache| {
+                let payload = cache.get(FileType::Binary, &from.key);
+                payload.is_ok_and(|it| cache.put(FileType::Binary, &to.key, &it))
+            };
+            self.resolver().cache_for(from).is_ok_and(copy)
+        })
+    }
+
+    /// The helpers, if the application has asked for them and they can start.
+    pub fn helpers(&self) -> Option<&Helpers> {
+        self.helpers.as_ref().filter(|it| it.are_usable())
+    }
+
+    /// `prepared`, with binaries from helpers in the place of source where that can be had.
+    pub fn delegate(
+        &self,
+        definition: &Definition,
+        mut prepared: Prepared,
+        is_cancelled: Option<&AtomicBool>,
+    ) -> Result<Prepared> {
+        // A binary that is in quarantine would only come back the same from a helper.
+        let is_plain_miss = matches!(
+            prepared.origin,
+            Origin::Source {
+                cache: Miss::Absent | Miss::Damaged(_) | Miss::NoCache(_),
+                ..
+            }
+        );
+        let is_first = !std::mem::replace(&mut prepared.is_delegated, true);
+        let Some(helpers) = self.helpers().filter(|_| is_plain_miss && is_first) else {
+            return Ok(prepared);
+        };
+        let emit = match self.vendor.fetching_is_free {
+            true => Emit::MachineCode,
+            false => Emit::Program,
+        };
+        let (queries, mut binaries) = (self.queries(definition)?, Vec::new());
+        for (_, query) in &queries {
+            let (job, cache) = (
+                self.job(definition, query, emit)?,
+                self.resolver().cache_for(query),
+            );
+            let made = helpers.compile(
+                &job,
+                cache.ok(),
+                (query.device.digest, query.key),
+                is_cancelled,
+            );
+            let made = made
+                .transpose()
+                .map_err(|it| self.explain(definition, it))?;
+            binaries.extend(made.into_iter().flatten().filter_map(|it| {
+                let bytes = codec::decompress(&it.compressed).ok()?;
+                Some((
+                    Candidate::new(it.info, it.compressed.into(), query.key),
+                    bytes,
+                ))
+            }));
+        }
+        if binaries.len() == queries.len() {
+            prepared.binaries = binaries;
         }
         Ok(prepared)
     }
@@ -236,9 +339,16 @@ impl Loader {
         let (devices, device): (Vec<_>, _) =
             (queries.iter().map(|it| it.0).collect(), queries[0].0);
         let origin = loop {
-            let Prepared(binaries, origin) = ready
+            let mut prepared = ready
                 .take()
                 .map_or_else(|| self.prepare(definition, refusals), Ok)?;
+            // Where a binary costs more than a compile, a caller who is waiting does without.
+            if refusals.is_empty() && self.vendor.fetching_is_free {
+                prepared = self.delegate(definition, prepared, None)?;
+            }
+            let Prepared {
+                binaries, origin, ..
+            } = prepared;
             if binaries.is_empty() {
                 break origin;
             }
@@ -284,6 +394,17 @@ impl Loader {
             false => self.compile_apart(definition, &queries)?,
         };
         let output = output.map_err(|it| self.explain(definition, it))?;
+        if let (Some(helpers), Ok((cache, _))) = (self.helpers(), self.cache())
+            && emit == Emit::ProgramAndFreeBinary
+            && !self.vendor.fetching_is_free
+        {
+            for (_, query) in &queries {
+                let mut job = self.job(definition, query, Emit::MachineCode)?;
+                job.work_groups
+                    .clone_from(&definition.record.unit.work_groups);
+                helpers.later(job, cache, (query.device.digest, query.key));
+            }
+        }
         let (program, contradictions, ids) = (output.program, output.contradictions, Vec::new());
         let program = program.ok_or_else(|| Error::NoDevice(self.device_names()))?;
         Ok(Built {
@@ -297,6 +418,15 @@ impl Loader {
         })
     }
 
+    fn job(&self, definition: &Definition, query: &Query, emit: Emit) -> Result<Job> {
+        Ok(Job {
+            source: self.cutting.source(definition)?,
+            options: query.options.clone(),
+            work_groups: Vec::new(),
+            emit,
+        })
+    }
+
     fn compile(
         &self,
         definition: &Definition,
@@ -304,18 +434,8 @@ impl Loader {
         queries: &[(DeviceId, Query)],
         emit: Emit,
     ) -> Result<Result<(Output, usize), CompileError>> {
-        let (first, source) = (
-            &queries[0].1,
-            definition
-                .part_for(&queries[0].1.device.identity)
-                .source()?,
-        );
-        let job = Job {
-            source,
-            options: first.options.clone(),
-            work_groups: Vec::new(),
-            emit,
-        };
+        let first = &queries[0].1;
+        let job = self.job(definition, first, emit)?;
         let each = queries
             .iter()
             .map(|(id, it)| ((*id, it.device.digest), (it.device.digest, it.key)));

@@ -23,6 +23,9 @@ impl Library {
             .program_names()
             .filter(|name| self.loaded(name).is_none());
         let names: Vec<_> = names.collect();
+        if self.loader.helpers().is_some() && !self.to_compile()?.is_empty() {
+            return self.prepare_only(names)?.wait();
+        }
         let failure = Mutex::new(None);
         let note = |result: Result<()>| match result {
             Ok(()) | Err(Error::Unsupported { .. }) => {}
@@ -30,13 +33,7 @@ impl Library {
         };
         // After a crash, one at a time: only the program at fault must go into quarantine.
         let is_safe = || self.loader.quarantine().is_none_or(|it| !it.has_suspects());
-        // Intel's driver leaves a third of its work to a program's first kernel.
-        let load = |definition| {
-            note(self.load(definition, None).and_then(|program| {
-                let first = program.kernel_names().next();
-                first.map(|it| program.kernel(it)).transpose().map(drop)
-            }));
-        };
+        let load = |definition| note(self.load(definition, None).and_then(|it| it.settle()));
         let vendor = self.loader.vendor;
         if names.len() > 1 && vendor.loads_in_parallel && is_safe() {
             let definitions = names.iter().map(|name| self.definition(name));

@@ -167,6 +167,12 @@ impl Program {
         }
     }
 
+    /// Has the driver finish loading. Intel's leaves a third of its work to the first kernel.
+    pub(crate) fn settle(&self) -> Result<()> {
+        let first = self.kernel_names().next();
+        first.map(|it| self.kernel(it)).transpose().map(drop)
+    }
+
     fn no_kernel(&self, name: &str, built: &Built) -> Error {
         if self.0.definition.record.kernels.contains_key(name) {
             return Error::KernelNotOnDevice {

@@ -88,6 +88,7 @@ impl Library {
             }
         }
         *lock(&self.sources) = Some(fresh);
+        lock(&self.slices).clear();
         let replace = |program: Program| {
             let name = program.name().to_owned();
             match program.definition().call {

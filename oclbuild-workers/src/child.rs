@@ -9,7 +9,7 @@ use std::{fs, process, thread};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::opencl::{self, Context, DeviceId, InProcess};
 use oclbuild_core::compile::vendor::Vendor;
-use oclbuild_core::compile::{CompileError, Compiler, Job};
+use oclbuild_core::compile::{CompileError, Compiler, Emit, Job};
 use oclbuild_core::format::codec::{self, Compressor};
 use oclbuild_core::model::{Digest, Listing};
 
@@ -46,6 +46,7 @@ fn serve(
     compressor: Compressor,
     offline: Option<OfflineService>,
 ) -> io::Result<()> {
+    fs::write(ANSWER, [])?;
     let (sender, requests) = mpsc::channel();
     // Input ends when the parent does. This thread notices even while a driver hangs.
     thread::spawn(move || {
@@ -86,10 +87,12 @@ fn serve(
                         is_worker: true,
                         compressor,
                     };
-                    let binary = compiler.compile(&job)?.binaries.pop();
-                    let too_large =
-                        || CompileError::Failed(codec::FormatError::TooLarge.to_string());
-                    binary.map(Reply::Built).ok_or_else(too_large)
+                    match compiler.compile(&job)?.binaries.pop() {
+                        None if job.emit != Emit::Program => Err(CompileError::Failed(
+                            codec::FormatError::TooLarge.to_string(),
+                        )),
+                        binary => Ok(Reply::Built(binary)),
+                    }
                 })
             }
         };

@@ -16,7 +16,7 @@ mod scratch;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -28,7 +28,8 @@ use oclbuild_core::model::{Device, Listing, Selector};
 
 pub use self::child::{OfflineService, serve_if_worker};
 use self::pool::Pool;
-use self::process::Setup;
+pub use self::process::Manner;
+use self::process::{Limit, Setup};
 use self::protocol::{Reply, Request};
 use self::registry::Driver;
 pub use self::registry::{LOADER_VARIABLES, Registry};
@@ -106,20 +107,23 @@ impl Workers {
     fn inquire(&self, driver: &Driver, request: &Request) -> Result<Reply, CompileError> {
         let setup = Setup {
             driver: driver.clone(),
-            variables: Vec::new(),
+            ..Setup::default()
         };
-        self.pool
-            .ask(&setup, None, request, self.timeout.min(LISTING_TIMEOUT))
+        self.pool.ask(
+            &setup,
+            None,
+            request,
+            self.timeout.min(LISTING_TIMEOUT).into(),
+        )
     }
 
     /// Has a worker pass `request` and `job` to its [`OfflineService`].
     pub fn ask_offline(&self, request: &[u8], job: Option<&Job>) -> Result<Vec<u8>, CompileError> {
-        let setup = Setup {
-            driver: None,
-            variables: Vec::new(),
-        };
         let request = Request::Offline(request.to_vec(), job.cloned());
-        match self.pool.ask(&setup, None, &request, self.timeout) {
+        match self
+            .pool
+            .ask(&Setup::default(), None, &request, self.timeout.into())
+        {
             Ok(Reply::Offline(answer)) => Ok(answer),
             other => {
                 self.check_room()
@@ -219,6 +223,45 @@ impl Workers {
         (chosen, problems)
     }
 
+    /// Has a worker carry out `job` on `device`, whose driver is `library`.
+    pub fn compile(
+        &self,
+        device: &Device,
+        library: &Driver,
+        job: &Job,
+        manner: Manner,
+        is_cancelled: Option<&AtomicBool>,
+    ) -> Result<Output, CompileError> {
+        let (vendor, time) = (Vendor::of(&device.identity), self.timeout);
+        let limit = Limit { time, is_cancelled };
+        let turn = vendor
+            .opens_contexts_in_turn
+            .then(|| self.pool.turn(device.digest, limit));
+        let request = Request::Compile(device.digest, job.clone());
+        let mut output = Output::default();
+        for variables in (vendor.passes)(&job.work_groups) {
+            let driver = library.clone();
+            match self.pool.ask(
+                &Setup {
+                    driver,
+                    variables,
+                    manner,
+                },
+                turn,
+                &request,
+                limit,
+            ) {
+                Ok(Reply::Built(binary)) => output.binaries = Vec::from_iter(binary),
+                other => {
+                    self.check_room()
+                        .map_err(|it| CompileError::Disk(it.to_string()))?;
+                    return Err(protocol::unexpected(other));
+                }
+            }
+        }
+        Ok(output)
+    }
+
     /// The compiler that is the driver of `device` in these workers.
     pub fn compiler<'a>(&'a self, device: &'a LocalDevice) -> impl Compiler + Sync + 'a {
         WorkerCompiler {
@@ -252,33 +295,15 @@ impl Compiler for WorkerCompiler<'_> {
                 "not tried, since the driver keeps timing out".into(),
             ));
         }
-        let (Workers { pool, timeout, .. }, device) = (self.workers, &self.device.device);
-        let vendor = Vendor::of(&device.identity);
-        let turn = vendor
-            .opens_contexts_in_turn
-            .then(|| pool.turn(device.digest));
-        let (request, mut output) = (
-            Request::Compile(device.digest, job.clone()),
-            Output::default(),
-        );
-        for variables in (vendor.passes)(&job.work_groups) {
-            let setup = Setup {
-                driver: self.device.library.clone(),
-                variables,
-            };
-            match pool.ask(&setup, turn, &request, *timeout) {
-                Ok(Reply::Built(binary)) => output.binaries = vec![binary],
-                other => {
-                    self.workers
-                        .check_room()
-                        .map_err(|it| CompileError::Disk(it.to_string()))?;
-                    let is_hang = matches!(other, Err(CompileError::TimedOut(_)));
-                    self.hangs.fetch_add(is_hang.into(), Relaxed);
-                    return Err(protocol::unexpected(other));
-                }
-            }
-        }
-        self.built.fetch_add(1, Relaxed);
-        Ok(output)
+        let LocalDevice {
+            device, library, ..
+        } = self.device;
+        let made = self
+            .workers
+            .compile(device, library, job, Manner::Apart, None);
+        self.built.fetch_add(made.is_ok().into(), Relaxed);
+        let is_hang = matches!(made, Err(CompileError::TimedOut(_)));
+        self.hangs.fetch_add(is_hang.into(), Relaxed);
+        made
     }
 }

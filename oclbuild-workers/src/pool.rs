@@ -8,7 +8,7 @@ use oclbuild_core::Environment;
 use oclbuild_core::compile::CompileError;
 use oclbuild_core::model::Digest;
 
-use crate::process::{Setup, Worker, cannot_run};
+use crate::process::{Limit, Setup, Worker, cannot_run};
 use crate::protocol::{Answer, Request};
 use crate::scratch::Scratch;
 
@@ -67,12 +67,12 @@ impl Pool {
         state
     }
 
-    /// The next place in line for `device`.
-    pub fn turn(&self, device: Digest) -> Turn {
+    /// The next place in line for `device`, ahead of all that can be cancelled unless it is one of them.
+    pub fn turn(&self, device: Digest, limit: Limit) -> Turn {
         let mut state = self.state();
         state.turns += 1;
         Turn {
-            rank: state.turns,
+            rank: state.turns + limit.is_cancelled.map_or(0, |_| usize::MAX / 2),
             device,
         }
     }
@@ -81,7 +81,7 @@ impl Pool {
         &self,
         setup: &Setup,
         turn: Option<Turn>,
-        limit: Duration,
+        limit: Limit,
     ) -> Result<Worker, CompileError> {
         let reusable = |state: &State| state.idle.iter().position(|it| it.setup == *setup);
         let mut state = self.state();
@@ -121,7 +121,7 @@ impl Pool {
         setup: &Setup,
         turn: Option<Turn>,
         request: &Request,
-        limit: Duration,
+        limit: Limit,
     ) -> Answer {
         let ask = || {
             let mut worker = self.take(setup, turn, limit)?;

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use oclbuild_core::Environment;
@@ -19,10 +20,37 @@ use crate::registry::{self, Driver};
 use crate::scratch::Temporary;
 
 /// What is settled when a worker starts.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Setup {
     pub driver: Driver,
     pub variables: WorkerVariables,
+    pub manner: Manner,
+}
+
+/// How a worker stands to the process that started it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Manner {
+    /// It has driver caches of its own, so what it makes depends on its job alone.
+    #[default]
+    Apart,
+    /// The same, and it only gets the processor when nothing else wants it.
+    Idle,
+    /// It fills the driver's own cache, where its parent then finds the work done.
+    Sharing,
+}
+
+/// How long a parent waits for a worker.
+#[derive(Clone, Copy)]
+pub(super) struct Limit<'a> {
+    pub time: Duration,
+    pub is_cancelled: Option<&'a AtomicBool>,
+}
+
+impl From<Duration> for Limit<'_> {
+    fn from(time: Duration) -> Self {
+        let is_cancelled = None;
+        Self { time, is_cancelled }
+    }
 }
 
 pub(super) fn cannot_run(error: impl std::fmt::Display) -> CompileError {
@@ -30,6 +58,8 @@ pub(super) fn cannot_run(error: impl std::fmt::Display) -> CompileError {
 }
 
 const ERRORS: &str = "errors";
+/// How often a waiting parent looks whether it has been cancelled.
+const GLANCE: Duration = Duration::from_millis(20);
 
 pub(super) struct Worker {
     pub setup: Setup,
@@ -52,10 +82,9 @@ impl Worker {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(folder.path().join(ERRORS))?);
-        for (name, value) in Vendor::all_worker_variables(folder.path())
-            .iter()
-            .chain(&setup.variables)
-        {
+        let own =
+            (setup.manner != Manner::Sharing).then(|| Vendor::all_worker_variables(folder.path()));
+        for (name, value) in own.iter().flatten().chain(&setup.variables) {
             match value.is_empty() {
                 true => command.env_remove(name),
                 false => command.env(name, value),
@@ -73,6 +102,11 @@ impl Worker {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn()?;
+        #[cfg(unix)]
+        if setup.manner == Manner::Idle {
+            // SAFETY: this touches no memory, and the group is the child's own.
+            unsafe { libc::setpriority(libc::PRIO_PGRP, child.id(), 19) };
+        }
 
         // Drivers print as well. None of that may reach Cargo, which would obey it.
         let lines = child
@@ -97,7 +131,7 @@ impl Worker {
     }
 
     /// Sends `request` and waits for the answer. After an error, the worker is of no more use.
-    pub fn ask(&mut self, request: &Request, limit: Duration) -> Result<Answer, CompileError> {
+    pub fn ask(&mut self, request: &Request, limit: Limit) -> Result<Answer, CompileError> {
         let request = codec::encode(request);
         if let Some(stdin) = &mut self.child.stdin {
             // If the worker is dead, waiting for its answer finds that out.
@@ -106,17 +140,30 @@ impl Worker {
         }
         let read =
             |folder: &Temporary, name| fs::read(folder.path().join(name)).map_err(cannot_run);
-        match self.answers.recv_timeout(limit) {
+        let start = Instant::now();
+        let heard = loop {
+            match self.answers.recv_timeout(GLANCE.min(limit.time)) {
+                _ if limit.is_cancelled.is_some_and(|it| it.load(Relaxed)) => {
+                    return Err(CompileError::Failed("cancelled".into()));
+                }
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < limit.time => {}
+                heard => break heard,
+            }
+        };
+        match heard {
             Ok(()) => Ok(codec::decode(&read(&self.folder, ANSWER)?)
                 .map_err(cannot_run)?
                 .0),
-            Err(RecvTimeoutError::Timeout) => Err(CompileError::TimedOut(limit)),
+            Err(RecvTimeoutError::Timeout) => Err(CompileError::TimedOut(limit.time)),
             Err(RecvTimeoutError::Disconnected) => {
                 let status = self.end().map_err(cannot_run)?;
                 let errors = readable(&read(&self.folder, ERRORS)?);
                 let last: Vec<_> = errors.lines().rev().take(5).collect();
                 let last: String = last.iter().rev().map(|line| format!("; {line}")).collect();
-                Err(CompileError::Crashed(format!("{status}{last}")))
+                Err(match self.folder.path().join(ANSWER).exists() {
+                    true => CompileError::Crashed(format!("{status}{last}")),
+                    false => cannot_run(format!("{status}{last}")),
+                })
             }
         }
     }

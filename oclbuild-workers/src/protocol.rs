@@ -7,7 +7,7 @@ use oclbuild_core::compile::{CompileError, Job};
 use oclbuild_core::model::{Binary, Digest, Listing};
 use serde::{Deserialize, Serialize};
 
-/// The file, in the worker's folder, that holds its answer.
+/// The file, in the worker's folder, that holds its answer. It exists once the worker has started.
 pub const ANSWER: &str = "reply";
 /// The line on standard output that says the answer is there.
 pub const DONE: &str = "oclbuild: replied";
@@ -30,7 +30,8 @@ pub enum Reply {
     /// The devices, each with its driver's files, and what went wrong with the others.
     Devices(Vec<(Listing, Vec<PathBuf>)>, Vec<String>),
     Opened,
-    Built(Binary),
+    /// A job is done, with a binary if it asked for one.
+    Built(Option<Binary>),
     Offline(Vec<u8>),
 }
 

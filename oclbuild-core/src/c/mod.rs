@@ -54,6 +54,7 @@ mod outline;
 pub mod paths;
 pub mod predefined;
 mod reach;
+pub mod slice;
 
 use std::fmt;
 

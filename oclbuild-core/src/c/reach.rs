@@ -81,6 +81,8 @@ pub(super) struct Reach {
     /// Whether even a function body has to expand it: it could open or close the body, or be over
     /// the limit of size, which we would rather report than leave to a driver's memory.
     pub matters_in_bodies: bool,
+    /// Whether it could open or close a bracket that lies outside it.
+    pub is_unbalanced: bool,
     /// A generous estimate of its tokens, and of how many times over it repeats its arguments.
     size: f64,
     gain: f64,
@@ -111,13 +113,14 @@ fn of(macros: &Macros, index: usize, known: &mut [Option<Reach>], depth: usize) 
         };
         let own = definition.summary();
         reach.declares |= own.declares || own.pastes;
-        reach.matters_in_bodies |= own.is_unbalanced;
+        reach.is_unbalanced |= own.is_unbalanced;
         let (mut size, mut gain) = (definition.body.len() as f64, 1_f64);
         for (word, count) in &own.words {
             if let Some(other) = macros.find(word.hash, word.text.as_bytes()) {
                 let other = of(macros, other, known, depth + 1);
                 reach.declares |= other.declares;
                 reach.matters_in_bodies |= other.matters_in_bodies;
+                reach.is_unbalanced |= other.is_unbalanced;
                 (size, gain) = (size + count * other.size, gain.max(other.gain));
             }
         }
@@ -125,7 +128,9 @@ fn of(macros: &Macros, index: usize, known: &mut [Option<Reach>], depth: usize) 
         reach.size = reach.size.max(size * nested);
         reach.gain = reach.gain.max(own.repeats * nested);
     }
-    reach.matters_in_bodies |= is_too_deep || reach.size.max(reach.gain) > limits::EXPANSION as f64;
+    reach.is_unbalanced |= is_too_deep;
+    reach.matters_in_bodies |=
+        reach.is_unbalanced || reach.size.max(reach.gain) > limits::EXPANSION as f64;
     reach.declares |= reach.matters_in_bodies;
     known[index] = Some(reach);
     reach

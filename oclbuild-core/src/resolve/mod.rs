@@ -152,7 +152,8 @@ pub struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    fn new(info: BinaryInfo, compressed: Cow<'a, [u8]>, id: Digest) -> Self {
+    /// A device's own binary, whose name in the quarantine is `id`.
+    pub fn new(info: BinaryInfo, compressed: Cow<'a, [u8]>, id: Digest) -> Self {
         Self {
             info,
             compressed,

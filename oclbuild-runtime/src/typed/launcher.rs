@@ -20,24 +20,24 @@ use oclbuild_core::compile::opencl::CallError;
 /// same signature, such as another variant of its file.
 pub trait KernelSource {
     #[doc(hidden)]
-    fn program_for(&self, name: &str) -> Result<Program>;
+    fn program_for(&self, name: &str, kernel: &str) -> Result<Program>;
 }
 
 impl KernelSource for Library {
-    fn program_for(&self, name: &str) -> Result<Program> {
-        self.program(name)
+    fn program_for(&self, name: &str, kernel: &str) -> Result<Program> {
+        self.holder(name, kernel)
     }
 }
 
 impl KernelSource for Program {
-    fn program_for(&self, _: &str) -> Result<Program> {
+    fn program_for(&self, _: &str, _: &str) -> Result<Program> {
         Ok(self.clone())
     }
 }
 
 impl<P: Deref<Target: KernelSource>> KernelSource for P {
-    fn program_for(&self, name: &str) -> Result<Program> {
-        (**self).program_for(name)
+    fn program_for(&self, name: &str, kernel: &str) -> Result<Program> {
+        (**self).program_for(name, kernel)
     }
 }
 
@@ -100,7 +100,7 @@ impl Launcher {
         required: [usize; 3],
     ) -> Result<Self> {
         let (program, expected) = (
-            source.program_for(program)?,
+            source.program_for(program, name)?,
             Some(required).filter(|it| *it != [0; 3]),
         );
         let (kernel, required) = program.typed_kernel(name, fingerprint, expected)?;

@@ -94,7 +94,7 @@ impl DeviceId {
     }
 
     /// The file of its driver's library.
-    fn library(self) -> Option<PathBuf> {
+    pub fn library(self) -> Option<PathBuf> {
         let extensions = self.platform_text(CL_PLATFORM_EXTENSIONS).ok()?;
         extensions.split(' ').find(|it| *it == "cl_khr_icd")?;
         // SAFETY: with that extension, each handle points to the address of the driver's table of

@@ -16,6 +16,26 @@ pub fn loader_file(environment: &crate::Environment) -> Option<PathBuf> {
     })
 }
 
+/// Whether `address` lies in this process's own executable, and not in a library that it loaded.
+pub fn is_in_executable(address: *const c_void) -> bool {
+    // For the executable itself, Linux only repeats the name that it was started under.
+    #[cfg(target_os = "linux")]
+    // SAFETY: `dladdr` only compares addresses.
+    let is_inside = unsafe {
+        let base = |address| {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address, &mut found) != 0).then_some(found.dli_fbase)
+        };
+        base(address) == base(libc::getauxval(libc::AT_PHDR) as *const c_void)
+    };
+    #[cfg(not(target_os = "linux"))]
+    let is_inside = {
+        let real = |path: Option<PathBuf>| path?.canonicalize().ok();
+        real(file_at(address)).is_some_and(|it| Some(it) == real(std::env::current_exe().ok()))
+    };
+    is_inside
+}
+
 /// The real path of the loaded library in which `address` lies.
 #[cfg(unix)]
 pub(super) fn file_at(address: *const c_void) -> Option<PathBuf> {

@@ -10,7 +10,7 @@ use std::fmt;
 
 pub use self::compiler::InProcess;
 pub use self::device::{DeviceId, list};
-pub use self::library::loader_file;
+pub use self::library::{is_in_executable, loader_file};
 pub use self::program::{ClProgram, Context};
 
 /// An OpenCL call that failed.
