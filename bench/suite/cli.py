@@ -3,6 +3,7 @@
   prepare   build the kit; the applications embed whichever packs there are by then
   builds    time build scripts and commands from the kit, and write the packs
   starts    time the applications and the peers from the kit
+  slices    time applications that hold no binary, and their peers, from the kit
   cargo     time what oclbuild adds to a Cargo build
   report    draw the tables and the chart from the result files
 
@@ -24,7 +25,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import CalledProcessError
 
-from . import cargo, launches, prepare, weight
+from . import cargo, launches, prepare, slices, weight
 from .builds import Builds
 from .commands import Commands
 from .drivers import DRIVERS, Driver
@@ -38,7 +39,7 @@ from .sets import SETS, Set
 from .starts import PYTHON_VERSION, Starts
 from .targets import NO_CARD, TARGETS, Targets
 
-_PHASES = ("prepare", "builds", "starts", "cargo", "report")
+_PHASES = ("prepare", "builds", "starts", "slices", "cargo", "report")
 _ON_REQUEST = ("target-builds", "target-starts")
 
 
@@ -114,15 +115,15 @@ class _Suite:
         prepare.apps(self.kit, self.sets, NO_DRIVER, self.options.packs)
 
     def embed(self) -> None:
-        for driver in self.drivers:
+        for driver in (it for it in self.drivers if it.runs_kernels):
             prepare.apps(self.kit, self.sets, driver.name, self.options.packs)
 
-    def _each_set(self) -> Iterator[tuple[Rig, Rounds, Set]]:
-        for driver in self.drivers:
+    def _each_set(self, only_compiles: bool = False) -> Iterator[tuple[Rig, Rounds, Set]]:
+        for driver in (it for it in self.drivers if it.runs_kernels or only_compiles):
             rig = self._rig(driver)
             setting = rig.ask([self.kit.tool("stores"), "device"])
             print(f"\n{setting['device']}, driver {setting['driver']}", flush=True)
-            rounds = self._rounds(driver.name, setting)
+            rounds = self._rounds("slices-" * only_compiles + driver.name, setting)
             yield from ((rig, rounds, it) for it in self.sets)
 
     def builds(self) -> None:
@@ -145,6 +146,11 @@ class _Suite:
                 together = []
             if kernel_set.name == "tiny":
                 rounds.run([launches.case(rig)])
+
+    def slices(self) -> None:
+        for rig, rounds, kernel_set in self._each_set(only_compiles=True):
+            if kernel_set.name in slices.SETS:
+                rounds.run(slices.Slices(rig, kernel_set).cases())
 
     def _rig(self, driver: Driver) -> Rig:
         return Rig(self.kit, driver, Path(tempfile.mkdtemp(dir=self.work)))
@@ -181,6 +187,7 @@ def _run(suite: _Suite) -> None:
         ("builds", suite.builds),
         ("prepare", suite.embed),
         ("starts", suite.starts),
+        ("slices", suite.slices),
         ("target-builds", suite.target_builds),
         ("target-starts", suite.target_starts),
         ("cargo", suite.cargo),

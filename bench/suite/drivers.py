@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 _INTEL = Path("downloads/intel/lib").absolute()
+_INTEL_GPU = Path("downloads/intel-gpu").absolute()
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class Driver:
     # What prepares the probe's work-group size in a binary, as oclbuild's workers do.
     specialise: dict[str, str] = field(default_factory=dict)
     python_variables: dict[str, str] = field(default_factory=dict)
+    # For a driver that only simulates its card: what to put in front of each command.
+    simulator: tuple[str, ...] = ()
+
+    @property
+    def runs_kernels(self) -> bool:
+        return not self.simulator
 
     def is_present(self) -> bool:
         stem = self.library.removeprefix("lib").split(".so")[0]
@@ -37,6 +44,12 @@ DRIVERS = {
             has_cache=False,
             # Python's extensions would load the system's, which is too old for the driver.
             python_variables={"LD_PRELOAD": str(_INTEL / "libstdc++.so.6")},
+        ),
+        Driver(
+            "intel-gpu",
+            "Intel GPU",
+            str(_INTEL_GPU / "usr/lib/x86_64-linux-gnu/intel-opencl/libigdrcl.so"),
+            simulator=("env", "ProductFamilyOverride=tgllp", str(_INTEL_GPU / "bin/with-driver")),
         ),
         Driver(
             "pocl",

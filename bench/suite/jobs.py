@@ -23,9 +23,11 @@ class Contents:
         self.sizes: dict[str, float] = listing
         expect("programs", len(self.kernels), kernel_set.programs)
 
-    def job(self, programs: Iterable[tuple[str, list[str]]], from_source: bool) -> Path:
+    def job(
+        self, programs: Iterable[tuple[str, list[str]]], from_source: bool, launches: bool = True
+    ) -> Path:
         options = self._options.replace(_OUR_OPTION, "") if from_source else self._options
-        lines = [str(self._folder), options.strip(), self._set.probe.call]
+        lines = [str(self._folder), options.strip(), self._set.probe.call if launches else ""]
         lines += [" ".join([name, *kernels]) for name, kernels in programs]
         path = self._folder / "job"
         path.write_text("\n".join(lines) + "\n")

@@ -58,6 +58,7 @@ class Rig:
             "OCLBUILD_CACHE_DIR": str(home / OUR_CACHE),
             "VIENNACL_CACHE_PATH": f"{home / VIENNACL_CACHE}/",
         }
+        command = [*self.driver.simulator, *command]
         return process.run(command, variables | (more or {}), home, watch_memory)
 
     def ask(self, command: Command, home: Path | None = None) -> Any:

@@ -71,5 +71,7 @@ class Rounds:
 
     def _wants_more(self, repeat: Repeat, seconds: list[float]) -> bool:
         has_time = sum(seconds) + seconds[-1] <= repeat.seconds * self.patience
-        most = self.repetitions or repeat.most
+        # A case that takes all of its runs has a list of them, and no more.
+        cap = repeat.most if repeat.least == repeat.most else self.repetitions or repeat.most
+        most = min(self.repetitions or cap, cap)
         return len(seconds) < most and (has_time or len(seconds) < repeat.least)

@@ -6,7 +6,7 @@ mod reference;
 use std::error::Error;
 use std::fs::File;
 use std::io::BufWriter;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use oclbuild_runtime::opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use oclbuild_runtime::opencl3::device::Device;
@@ -14,7 +14,7 @@ use oclbuild_runtime::opencl3::kernel::ExecuteKernel;
 use oclbuild_runtime::opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
 use oclbuild_runtime::opencl3::types::CL_BLOCKING;
 use oclbuild_runtime::typed::{Grid, Uchar4};
-use oclbuild_runtime::{bytemuck, device};
+use oclbuild_runtime::{Library, bytemuck, device};
 
 use crate::kernels::types::{Fractal, Size};
 
@@ -22,20 +22,40 @@ mod kernels {
     oclbuild_runtime::include_kernels!();
 }
 
+oclbuild_runtime::enable_helpers!();
+
 const WIDTH: usize = 800;
 const HEIGHT: usize = 608;
+
+/// Loads all programs, with a progress bar if any has to compile. To see it, build with
+/// `OCLBUILD_PRECOMPILE=never` and run with `OCLBUILD_CACHE_DIR=off`.
+fn prepare_the_rest(library: &Library) -> Result<(), Box<dyn Error>> {
+    let mut shows_bar = !library.to_compile()?.is_empty();
+    let preparation = library.prepare()?;
+    while shows_bar {
+        let progress = preparation.next_progress(Duration::from_millis(100));
+        let bar = "#".repeat((progress.fraction * 30.0) as usize);
+        let end = if progress.is_finished { "\n" } else { "" };
+        eprint!(
+            "\r[{bar:30}] {} of {} programs{end}",
+            progress.done, progress.total
+        );
+        shows_bar = !progress.is_finished;
+    }
+    preparation.wait()?;
+    for name in kernels::BUNDLE.program_names() {
+        println!("{name:<18}{}", library.program(name)?.origin());
+    }
+    Ok(())
+}
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).unwrap_or("example.png".into());
     let context = device::context()?;
     println!("device: {}", Device::new(context.default_device()).name()?);
 
+    let start = Instant::now();
     let library = kernels::BUNDLE.load(&context)?;
-    for name in kernels::BUNDLE.program_names() {
-        let start = Instant::now();
-        let program = library.program(name)?;
-        println!("{name:<18}{:>9.2?}  {}", start.elapsed(), program.origin());
-    }
 
     let size = Size {
         width: WIDTH as i32,
@@ -60,13 +80,19 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut drawn, mut image) = (buffer()?, buffer()?);
 
     let draw = kernels::julia::Draw::new(&library)?;
-    let blur = kernels::filters::blur::BoxBlur::new(&library)?;
     let grid = Grid::new([WIDTH, HEIGHT]).round_up();
+    // SAFETY: the buffer holds `size` pixels, and the kernel stays inside that.
+    let drawing = unsafe { draw.launch(&queue, grid, size, fractal, &mut drawn)? };
+    drawing.wait()?;
+    println!("first result after {:.2?}", start.elapsed());
+
+    prepare_the_rest(&library)?;
+    let blur = kernels::filters::blur::BoxBlur::new(&library)?;
     // SAFETY: the buffers hold `size` pixels, the kernels stay inside that, and the queue runs
     // them in order.
     let events = unsafe {
         let events = [
-            draw.launch(&queue, grid, size, fractal, &mut drawn)?,
+            drawing,
             blur.launch(&queue, grid, size, &drawn, &mut image)?,
             // The same by name, with plain opencl3 and nothing checked.
             ExecuteKernel::new(&library.kernel("vignette")?)

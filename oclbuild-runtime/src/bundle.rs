@@ -140,6 +140,7 @@ pub struct Settings {
     pub(crate) cache: cache::CacheSettings,
     pub(crate) from_source: Option<bool>,
     pub(crate) whole_programs: bool,
+    pub(crate) no_helpers: bool,
 }
 
 impl Settings {
@@ -176,6 +177,12 @@ impl Settings {
     /// kernels from a kernel's `cl_program`.
     pub fn whole_programs(mut self) -> Self {
         self.whole_programs = true;
+        self
+    }
+
+    /// Starts no helper, although the application has [`enable_helpers!`](crate::enable_helpers).
+    pub fn no_helpers(mut self) -> Self {
+        self.no_helpers = true;
         self
     }
 

@@ -45,6 +45,7 @@
 //! [`oclbuild`]: https://docs.rs/oclbuild
 
 mod bundle;
+mod cutting;
 mod definition;
 pub mod device;
 mod error;

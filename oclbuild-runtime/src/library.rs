@@ -12,10 +12,8 @@ use crate::definition::{Definition, Text};
 use crate::error::nearest;
 use crate::loader::{Loader, Prepared};
 use crate::preparation::Preparations;
+use crate::program::Slot;
 use crate::{Bundle, Error, Program, Result, lock};
-
-/// A program's place. Whoever loads it holds the lock, so it is loaded once.
-pub(crate) type Slot = Arc<Mutex<Option<Program>>>;
 
 /// A bundle's programs for the devices of one context, and those made at run time.
 pub struct Library {

@@ -16,10 +16,10 @@ use oclbuild_core::model::architecture::{Architecture, Card};
 use oclbuild_core::model::{Contradiction, Device, Digest, Identity, Provenance};
 use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
 
+use crate::cutting::Cutting;
 use crate::definition::{Definition, Text};
 use crate::helpers::Helpers;
 use crate::probes::Probes;
-use crate::slices::Cutting;
 use crate::{CallError, Error, Miss, Origin, Result, Settings, Unusable};
 
 /// For each device of a program, a binary that is ready for the driver, and where those come from.
@@ -101,7 +101,8 @@ impl Loader {
             vendor: Vendor::of(first),
             records: environment.path(oclbuild_core::calls::VARIABLE),
             cutting: Cutting::new(!settings.whole_programs && ban.is_none()),
-            helpers: Helpers::new(listed, &environment).filter(|_| ban.is_none()),
+            helpers: Helpers::new(listed, &environment)
+                .filter(|_| !settings.no_helpers && ban.is_none()),
             ban,
             devices,
             probes: Probes::default(),

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::definition::Definition;
 use crate::helpers::Helpers;
-use crate::library::Slot;
 use crate::loader::Loader;
+use crate::program::Slot;
 use crate::{Error, Library, Program, Result, exit, lock};
 
 /// How far a [`Preparation`] has got.

@@ -16,6 +16,9 @@ use crate::{Error, Origin, Result, lock};
 #[derive(Clone)]
 pub struct Program(Arc<Shared>);
 
+/// A program's place. Whoever loads it holds the lock, so it is loaded once.
+pub(crate) type Slot = Arc<Mutex<Option<Program>>>;
+
 struct Shared {
     definition: Definition,
     /// Asked of the driver at first need, under the lock of `state`.

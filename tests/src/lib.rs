@@ -62,6 +62,12 @@ pub fn kernel_source(name: &str, value: impl std::fmt::Display) -> String {
     format!("kernel void {name}(global int *out) {{ out[0] = {value}; }}\n")
 }
 
+/// The same, with so much code that a program is worth cutting to leave it out.
+pub fn large_kernel_source(name: &str, value: i32) -> String {
+    let ballast = "(void)(1 + 2 + 3 + 4 + 5 + 6 + 7 + 8);\n".repeat(2000);
+    format!("kernel void {name}(global int *out) {{\n{ballast}out[0] = {value};\n}}\n")
+}
+
 /// Runs one work-item of a kernel whose first argument is `global int *`, on the context's
 /// `device`th device, and returns what it stored. Other arguments are left as they are.
 pub fn result_of(context: &Context, device: usize, kernel: &Kernel) -> i32 {

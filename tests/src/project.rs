@@ -205,6 +205,16 @@ impl Project {
         self.calls().iter().filter(|it| *it == step).count()
     }
 
+    /// The ids of the processes that work in the project's folders.
+    pub fn processes(&self) -> Vec<String> {
+        let entries = fs::read_dir("/proc").unwrap().flatten();
+        let inside = |it: &fs::DirEntry| {
+            fs::read_link(it.path().join("cwd")).is_ok_and(|it| it.starts_with(self.outside("")))
+        };
+        let id = |it: fs::DirEntry| it.file_name().into_string().unwrap();
+        entries.filter(inside).map(id).collect()
+    }
+
     /// The cache's files with this ending, sorted.
     pub fn cache_files(&self, ending: &str) -> Vec<PathBuf> {
         let entries = walkdir::WalkDir::new(self.outside("cache")).sort_by_file_name();

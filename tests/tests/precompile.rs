@@ -12,18 +12,6 @@ fn project(drivers: &[Driver]) -> Project {
     project
 }
 
-/// The ids of the processes that work in the project's folders.
-fn processes(project: &Project) -> Vec<String> {
-    let entries = fs::read_dir("/proc").unwrap().flatten();
-    let inside = |it: &fs::DirEntry| {
-        fs::read_link(it.path().join("cwd")).is_ok_and(|it| it.starts_with(project.outside("")))
-    };
-    entries
-        .filter(inside)
-        .map(|it| it.file_name().into_string().unwrap())
-        .collect()
-}
-
 fn assert_embedded_on(project: &Project, drivers: &[Driver]) {
     for driver in drivers {
         project
@@ -175,7 +163,7 @@ fn a_misbehaving_driver_costs_a_warning() {
         assert!(
             fault.starts_with("list") || run.warnings().contains("(Portable Computing Language)")
         );
-        assert_eq!(processes(&project), [""; 0]);
+        assert_eq!(project.processes(), [""; 0]);
         if !fault.ends_with("hang") {
             Run::of(project.script().env("OCLBUILD_PRECOMPILE", "require"))
                 .fails()
@@ -220,7 +208,7 @@ fn workers_end_when_the_build_is_killed() {
     wait_until("the driver hangs", || project.count("source-build") > 0);
     script.kill().unwrap();
     script.wait().unwrap();
-    wait_until("the worker is gone", || processes(&project).is_empty());
+    wait_until("the worker is gone", || project.processes().is_empty());
 }
 
 /// The real driver here gives no cubin, so this also shows the driver's own binary being kept.
@@ -245,7 +233,7 @@ fn workers_that_start_in_turn_finish_every_program_and_survive_crashes() {
     project.calls();
     assert_eq!(project.unset("FAULTS").build().succeeds().warnings(), "");
     assert_eq!(project.count("source-build"), 20);
-    assert_eq!(processes(&project), [""; 0]);
+    assert_eq!(project.processes(), [""; 0]);
     project
         .run(&["--preload", "k19"])
         .says("20 programs embedded")

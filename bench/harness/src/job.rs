@@ -18,7 +18,7 @@ pub struct Wanted {
 /// ```text
 /// FOLDER                  holds PROGRAM.cl and PROGRAM.bin
 /// OPTIONS
-/// KERNEL ARGUMENT...      the probe
+/// KERNEL ARGUMENT...      the probe, if anything is launched
 /// PROGRAM KERNEL...       one line for each program
 /// ```
 pub struct Job {

@@ -49,7 +49,10 @@ impl Watch {
     /// Stops the clock for `kernels`, which are in the job's order, and again for the result.
     pub fn finish(mut self, context: &Context, job: &Job, kernels: &[Kernel]) -> Result<()> {
         self.reach("ready");
-        let sum = probe::launch(context, &kernels[job.probe_index()?], &job.arguments)?;
+        let sum = match &*job.probe {
+            "" => 0.0,
+            _ => probe::launch(context, &kernels[job.probe_index()?], &job.arguments)?,
+        };
         self.report(kernels.len(), sum)
     }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..drivers import DRIVERS
 from ..results import CARGO, Results
-from . import chart, goals, tables, targets
+from . import chart, goals, slices, tables, targets
 from .figures import Figures
 
 RECORD = Path("bench/results").absolute()
@@ -18,12 +18,18 @@ def write(folder: Path) -> Path:
         Figures(it.name, it.label, Results(folder / f"{it.name}.json")) for it in DRIVERS.values()
     )
     columns = [it for it in read if it.results.cases]
+    read = (
+        Figures(it.name, it.label, Results(folder / f"slices-{it.name}.json"))
+        for it in DRIVERS.values()
+    )
+    unbuilt = [it for it in read if it.results.cases]
     cargo = Figures(CARGO, "Cargo", Results(folder / f"{CARGO}.json"))
     parts = {
         "machines": tables.machines(columns) if columns else "",
         "goals": goals.draw(goals.ON_DRIVERS, columns),
         "sets": tables.sets(columns),
         "darktable": tables.darktable(columns),
+        "slices": slices.draw(unbuilt),
         "profile": tables.profile(columns),
         "memory": tables.memory(columns),
         "builds": tables.builds(columns),

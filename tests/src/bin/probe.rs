@@ -11,19 +11,33 @@
 //! | `--compare=PROGRAM` | A line for `Project::compare` |
 //! | `--preload` | The number of kernels, and of programs that are embedded |
 //! | `--warm` | `warmed ` and the number of binaries stored |
+//! | `--holder=KERNEL` | `holds ` and the kernels of the program or slice that it is taken from |
+//! | `--helpers` | Nothing; as the first step, it allows helpers |
+//! | `--to-compile` | `to compile: ` and the programs that would have to |
+//! | `--prepare[=PROGRAM]`, `--cancel` | Nothing; starts or stops a preparation |
+//! | `--wait` | How far the preparation has got when it ends |
+//! | `--pause`, `--exit` | Nothing; waits for a line of input, or exits at once |
 
 use std::cell::LazyCell;
+use std::time::Duration;
 
-use oclbuild_runtime::{Error, Result, device};
+use oclbuild_runtime::{Error, Preparation, Result, Settings, device};
 use oclbuild_tests::{Generated, bundle_from, load_everything, print_comparison, result_of};
 
+oclbuild_runtime::enable_helpers!();
+
 fn main() -> Result<()> {
-    let mut arguments = std::env::args().skip(1);
+    let mut arguments = std::env::args().skip(1).peekable();
     let path = arguments.next().unwrap();
     let bundle = bundle_from(&path);
     let generated = LazyCell::new(|| Generated::beside(&path));
     let context = device::context()?;
-    let library = bundle.load(&context)?;
+    let settings = match arguments.next_if_eq("--helpers") {
+        Some(_) => Settings::new(),
+        None => Settings::new().no_helpers(),
+    };
+    let library = bundle.load_with(&context, &settings)?;
+    let mut preparation = None::<Preparation>;
     for step in arguments {
         if let Some(name) = step.strip_prefix("--origin=") {
             println!("{name}: {}", library.program(name)?.origin());
@@ -50,21 +64,48 @@ fn main() -> Result<()> {
         } else if step == "--preload" {
             let (kernels, embedded) = load_everything(&library)?;
             println!("{kernels} kernels, {embedded} programs embedded");
+        } else if let Some(name) = step.strip_prefix("--holder=") {
+            println!(
+                "holds {}",
+                Vec::from_iter(library.program_of(name)?.kernel_names()).join(" ")
+            );
+        } else if step == "--to-compile" {
+            println!("to compile: {}", library.to_compile()?.join(" "));
+        } else if let Some(name) = step.strip_prefix("--prepare=") {
+            preparation = Some(library.prepare_only([name])?);
+        } else if step == "--prepare" {
+            preparation = Some(library.prepare()?);
+        } else if step == "--cancel" {
+            preparation
+                .take()
+                .inspect(|it| it.cancel())
+                .unwrap()
+                .wait()?;
+        } else if step == "--wait" {
+            let preparation = preparation.take().unwrap();
+            let mut each =
+                std::iter::repeat_with(|| preparation.next_progress(Duration::from_secs(1)));
+            let last = each.find(|it| it.is_finished).unwrap();
+            println!(
+                "{} of {}, {}%",
+                last.done,
+                last.total,
+                last.fraction * 100.0
+            );
+            preparation.wait()?;
+        } else if step == "--pause" {
+            std::io::stdin().read_line(&mut String::new()).unwrap();
+        } else if step == "--exit" {
+            std::process::exit(0);
         } else if step == "--warm" {
             println!("warmed {}", library.warm()?);
         } else {
-            let (program, name, kernel) = match step.split_once(':') {
-                Some((program, name)) => (program, name, library.program(program)?.kernel(name)?),
-                None => (&*step, &*step, library.kernel(&step)?),
+            let (program, name) = match step.split_once(':') {
+                Some((program, name)) => (library.program(program)?, name),
+                None => (library.program_of(&step)?, &*step),
             };
-            let origin = library
-                .program(program)
-                .map(|it| format!(" from {}", it.origin()));
-            println!(
-                "{name} = {}{}",
-                result_of(&context, 0, &kernel),
-                origin.unwrap_or_default()
-            );
+            let result = result_of(&context, 0, &program.kernel(name)?);
+            println!("{name} = {result} from {}", program.origin());
         }
     }
     Ok(())

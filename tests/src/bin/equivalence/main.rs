@@ -5,12 +5,14 @@
 //! equivalence features [--quick]     our own kernels, under each set of options
 //! equivalence darktable FOLDER       all of darktable's programs; some kernels are run
 //! equivalence targets FOLDER         both, from the offline compiler of the card's vendor
+//! equivalence slices FOLDER KEEP     the PTX of each darktable kernel, alone and in its program
 //! ```
 //!
 //! Each kernel runs in three processes with empty driver caches: from source, from the binary
 //! that a build embeds, and from the one that `Library::warm` stores.
 
 mod cases;
+mod slices;
 
 use std::error::Error;
 use std::path::Path;
@@ -56,12 +58,13 @@ fn main() -> Result {
         ["features", "--quick"] => features(&OPTIONS[..2]),
         ["darktable", folder] => darktable(folder),
         ["targets", folder] => targets(folder),
+        ["slices", folder, keep] => darktable_slices(folder, keep.as_ref()),
         ["as-script"] => Ok(oclbuild::Build::new()
             .compile()
             .map_err(|it| format!("{it:#}"))?),
         ["as-application", step] => application(step),
         _ => Err(
-            "usage: equivalence features [--quick] | equivalence darktable|targets FOLDER".into(),
+            "usage: equivalence features [--quick] | equivalence darktable|targets FOLDER | equivalence slices FOLDER KEEP".into(),
         ),
     }
 }
@@ -143,6 +146,16 @@ fn darktable(kernels: &str) -> Result {
         &darktable_settings(kernels)?,
         false,
     )
+}
+
+fn darktable_slices(kernels: &str, keep: &Path) -> Result {
+    let folder = tempfile::tempdir()?;
+    fs::write(
+        folder.path().join("oclbuild.toml"),
+        darktable_settings(kernels)?,
+    )?;
+    Run::of(child(folder.path(), &["as-script"])?.env("OCLBUILD_PRECOMPILE", "never")).succeeds();
+    slices::compare(&folder.path().join("out/oclbuild/kernels.bundle"), keep)
 }
 
 /// This executable in another role, in the crate `folder`, with empty driver caches.
