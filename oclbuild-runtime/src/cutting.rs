@@ -16,8 +16,8 @@ const WORTHWHILE: f64 = 0.7;
 /// The share of a program's cost that its slices may take before it is built whole.
 const PROGRAM_BUDGET: f64 = 0.5;
 /// The same share for all slices together, of the cost of all programs. An application that goes
-/// on to take every kernel has lost no more than this.
-const BUNDLE_BUDGET: f64 = 0.1;
+/// on to take every kernel has lost about this much.
+const BUNDLE_BUDGET: f64 = 0.08;
 
 /// Cuts the slices of one library, and knows what they have cost.
 #[derive(Default)]

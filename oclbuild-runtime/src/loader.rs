@@ -421,7 +421,9 @@ impl Loader {
 
     fn job(&self, definition: &Definition, query: &Query, emit: Emit) -> Result<Job> {
         Ok(Job {
-            source: self.cutting.source(definition)?,
+            source: self
+                .cutting
+                .source(definition.part_for(&query.device.identity))?,
             options: query.options.clone(),
             work_groups: Vec::new(),
             emit,

@@ -212,11 +212,18 @@ impl Library {
         } else {
             1
         };
-        let start = |_: &usize| {
+        // Helpers that start in turn must get in line with the longest program first.
+        let in_turn = self.loader.helpers().is_some() && self.loader.vendor.opens_contexts_in_turn;
+        let start = |index: &usize| {
+            let delay = Duration::from_millis(if in_turn { 5 * *index as u64 } else { 0 });
             let (queue, loader) = (queue.clone(), self.loader.clone());
             // Compilers recurse deeply.
             let builder = thread::Builder::new().stack_size(8 << 20);
-            builder.spawn(move || queue.work(&loader)).is_ok()
+            let work = move || {
+                thread::sleep(delay);
+                queue.work(&loader);
+            };
+            builder.spawn(work).is_ok()
         };
         if (0..threads.min(total)).filter(start).count() == 0 {
             queue.work(&self.loader);

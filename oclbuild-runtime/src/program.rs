@@ -86,10 +86,7 @@ impl Program {
     pub fn as_raw(&self) -> cl_program {
         // Some drivers refuse a binary only at its first kernel, and the caller has no fallback.
         let is_proven = lock(&self.0.state).is_proven;
-        if !is_proven
-            && let Some(first) = self.kernel_names().next()
-            && let Err(error) = self.kernel(first)
-        {
+        if !is_proven && let Err(error) = self.settle() {
             log::warn!("the program `{}` gives no kernel: {error}", self.name());
         }
         lock(&self.0.state).built.program.as_raw()
@@ -114,7 +111,7 @@ impl Program {
 
     /// Its source as a compiler gets it: one text, with the defines and all includes in place.
     pub fn source(&self) -> Result<String> {
-        let source = self.0.definition.source()?;
+        let source = self.0.loader.cutting.source(&self.0.definition)?;
         Ok(String::from_utf8_lossy(&source.text).into_owned())
     }
 

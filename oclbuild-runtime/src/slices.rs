@@ -21,7 +21,9 @@ impl Library {
         }
         let whole = self.definition(name)?;
         let ready = loader.prepare(&whole, &Vec::new())?;
-        if loader.cutting.is_on && ready.origin != Origin::Embedded {
+        // We do not read C++, and unlike devices may each have a text of their own.
+        let is_readable = whole.others.is_empty() && !whole.record.unit.is_cpp();
+        if loader.cutting.is_on && is_readable && ready.origin != Origin::Embedded {
             let slot = lock(&self.slices).entry(key).or_default().clone();
             let slot = &mut *lock(&slot);
             if slot.is_none() {

@@ -8,9 +8,10 @@ use oclbuild_core::c::predefined::Assumptions;
 use oclbuild_core::c::slice::Cutter;
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_runtime::device;
+use oclbuild_runtime::opencl3::kernel::Kernel;
 use oclbuild_runtime::opencl3::program::Program;
 
-use crate::Result;
+use crate::{Result, cases};
 
 /// The words with which a function or a variable starts.
 const STARTS: [&str; 7] = [
@@ -40,17 +41,27 @@ fn definitions(ptx: &str) -> BTreeSet<String> {
     all.into_iter().collect()
 }
 
-/// Leaves the PTX of the slices that differ, and of their programs, in `keep`.
+/// Leaves the PTX of the slices that differ without a known reason, and of their programs, in `keep`.
 pub fn compare(bundle: &Path, keep: &Path) -> Result {
     let (bytes, context) = (fs::read(bundle)?, device::context()?);
     let bundle = Bundle::open(&bytes)?;
-    let ptx = |text: &[u8]| -> Result<String> {
+    let build = |text: &[u8]| -> Result<(Program, String)> {
         let text = String::from_utf8_lossy(text);
         let program = Program::create_and_build_from_source(&context, &text, "-cl-std=CL1.2")?;
         let ptx = String::from_utf8(program.get_binaries()?.remove(0)).ok();
-        Ok(ptx
-            .filter(|it| it.contains(".entry"))
-            .ok_or("this check needs NVIDIA's driver")?)
+        Ok((
+            program,
+            ptx.filter(|it| it.contains(".entry"))
+                .ok_or("this check needs NVIDIA's driver")?,
+        ))
+    };
+    let computes_the_same = |a: &Program, b: &Program, name: &str| -> Result<bool> {
+        let Some((_, arguments)) = cases::RESCHEDULED.iter().find(|it| it.0 == name) else {
+            return Ok(false);
+        };
+        let run = |program| cases::run(&context, &Kernel::create(program, name)?, arguments);
+        let (ours, theirs) = (run(a)?, run(b)?);
+        Ok(ours == theirs && ours.1)
     };
     let (mut same, mut others) = (0, Vec::new());
     for (name, record) in bundle
@@ -59,7 +70,7 @@ pub fn compare(bundle: &Path, keep: &Path) -> Result {
         .filter(|it| !it.1.kernels.is_empty())
     {
         let source = bundle.source(name, &record.unit)?;
-        let whole = ptx(&source.text)?;
+        let (program, whole) = build(&source.text)?;
         let cutter = Cutter::new(source, &Assumptions::of(&record.unit));
         let (cutter, known) = (
             cutter.ok_or(format!("{name} cannot be cut"))?,
@@ -69,9 +80,11 @@ pub fn compare(bundle: &Path, keep: &Path) -> Result {
             let slice = cutter
                 .slice([kernel])
                 .ok_or(format!("{kernel} has no slice"))?;
-            let own = ptx(&slice.source.text)?;
+            let (alone, own) = build(&slice.source.text)?;
             if definitions(&own).is_subset(&known) && own.contains(&format!(".entry {kernel}(")) {
                 same += 1;
+            } else if computes_the_same(&alone, &program, kernel)? {
+                println!("{kernel} has other code, which computes the same bits");
             } else {
                 fs::create_dir_all(keep)?;
                 fs::write(keep.join(format!("{name}.ptx")), &whole)?;
