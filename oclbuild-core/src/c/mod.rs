@@ -92,3 +92,5 @@ pub struct SourceError {
     /// The includes that led there, innermost first.
     pub included_from: Vec<Location>,
 }
+
+const TOO_INTRICATE: &str = "its conditions are over the limit of what can be followed";

@@ -234,8 +234,7 @@ impl Reader<'_> {
         let read = |case: &mut Case| self.read(place, case).map_err(|it| overflow.set(Some(it)));
         let (cases, left) = logic.explore(devices, goes_on, read);
         let cause = overflow.get().map(|it| it.to_string());
-        let too_intricate =
-            || "its conditions are over the limit of what can be followed".to_owned();
+        let too_intricate = || super::TOO_INTRICATE.to_owned();
         if let Some(cause) = cause.or_else(|| logic.is_exhausted().then(too_intricate)) {
             let file = &self.program.files[self.program.stretches[place.stretch].file];
             let (line, file) = (file.code[place.token].line, file.name.to_string());

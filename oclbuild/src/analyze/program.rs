@@ -108,6 +108,7 @@ pub(super) fn read(
     let (mut unit, program, (includes, files)) = flatten(candidate, choice, disk);
     let program = program?;
     let mut interface = signature::read(&program, &c::outline(&program)?);
+    program.check_conditions()?;
     if unit.is_cpp() {
         leave_to_the_driver(&mut interface, &program);
     }

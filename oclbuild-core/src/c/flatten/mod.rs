@@ -81,6 +81,24 @@ impl Flattened {
         conditions.fold(Condition::ALWAYS, |rest, it| self.logic.without(rest, it))
     }
 
+    /// Fails if the questions that were put to its conditions have gone over the limit, since the
+    /// later answers then mean nothing.
+    pub fn check_conditions(&self) -> Result<(), SourceError> {
+        let last = self.stretches.last().filter(|_| self.logic.is_exhausted());
+        last.map_or(Ok(()), |it| {
+            let file = &self.files[it.file];
+            let (line, file) = (
+                file.code.last().map_or(1, |it| it.line),
+                file.name.to_string(),
+            );
+            Err(SourceError {
+                at: super::Location { file, line },
+                cause: super::TOO_INTRICATE.to_owned(),
+                included_from: Vec::new(),
+            })
+        })
+    }
+
     /// The devices that reach no `#error`.
     pub fn viable(&self) -> Condition {
         let faults = self.faults.iter().map(|it| it.0);

@@ -62,7 +62,9 @@ pub(crate) fn read(program: &Flattened, declarations: &[Declaration]) -> Interfa
         has_kernels: viable.is_none(),
         ..Interface::default()
     };
-    let viable = viable.unwrap_or(Condition::ALWAYS);
+    let exactly_viable = viable.unwrap_or(Condition::ALWAYS);
+    // This says the same of plausible devices, and is far smaller.
+    let viable = logic.as_expected(exactly_viable);
     let mut outline = Outline {
         program,
         declarations,
@@ -74,7 +76,8 @@ pub(crate) fn read(program: &Flattened, declarations: &[Declaration]) -> Interfa
     for (index, declaration) in declarations.iter().enumerate() {
         let devices = logic.and(declaration.devices, viable);
         let is_plausible = logic.is_plausible(devices);
-        if devices == Condition::NEVER || !is_plausible && !declaration.is_kernel {
+        let is_seen = || logic.and(devices, exactly_viable) != Condition::NEVER;
+        if !(is_plausible || declaration.is_kernel && is_seen()) {
             continue;
         }
         let tokens = outline.tokens(index, &mut Packing::default());
