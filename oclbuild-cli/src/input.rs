@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use oclbuild::Build;
-use oclbuild::stages::{Jobs, Project, RECORDS, Report, analyze};
+use oclbuild::stages::{Jobs, Project, Report, analyze};
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec::FormatError;
 use oclbuild_core::format::pack::Pack;
@@ -105,17 +105,9 @@ fn is_empty(bundle: Bundle) -> bool {
         && bundle.stale_records().is_ok_and(|it| it.is_empty())
 }
 
-/// Whether the build script of the crate in `root` may make settings, which we cannot see.
-pub fn has_settings_in_code(root: &Path) -> bool {
-    fs::read_to_string(root.join("build.rs")).is_ok_and(|it| it.contains("Build::"))
-}
-
 fn project_in(folder: &Path) -> std::result::Result<Project, Unusable> {
     let root = std::path::absolute(folder)?;
-    if !["oclbuild.toml", "kernels", RECORDS]
-        .iter()
-        .any(|it| root.join(it).exists())
-    {
+    if !root.join("oclbuild.toml").exists() && !root.join("kernels").exists() {
         return Err("it has neither oclbuild.toml nor a folder `kernels`. List the kernel folders as `dirs` \
                     in oclbuild.toml, or name the built executable".into());
     }
@@ -126,7 +118,7 @@ fn project_in(folder: &Path) -> std::result::Result<Project, Unusable> {
         .get("package")
         .and_then(|it| it.get("name")?.as_str());
     let name = name.ok_or("its Cargo.toml names no package")?;
-    if has_settings_in_code(&root) {
+    if fs::read_to_string(root.join("build.rs")).is_ok_and(|it| it.contains("Build::")) {
         log::warn!("settings made in build.rs are not seen here; the built executable has them");
     }
     Ok(Project::new(&root, name, &Build::new()))

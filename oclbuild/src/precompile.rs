@@ -1,14 +1,15 @@
 //! Gets a binary of every program of a bundle for each of some devices.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use oclbuild_core::Environment;
 use oclbuild_core::cache::{Cache, Unusable};
 use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::compile::{CompileError, Compiler, Emit, Job, compile_and_store};
-use oclbuild_core::format::bundle::Bundle;
-use oclbuild_core::model::{Binary, Device, Digest, Provenance, Unit};
+use oclbuild_core::format::bundle::{Bundle, ProgramRecord};
+use oclbuild_core::model::{Binary, Device, Digest, Provenance};
 use oclbuild_core::resolve::{self, Candidate, Miss, Origin, Query, Resolver, Shipped};
 use oclbuild_workers::{LocalDevice, Workers};
 
@@ -110,9 +111,7 @@ impl Precompiler<'_> {
                 let query = Query::new(&record.unit, device);
                 let outcome = match record.unit.unmet(&device.identity) {
                     Some(lacking) => Outcome::Skipped(lacking.to_owned()),
-                    None => {
-                        self.obtain((&bundle, program, &record.unit), &query, resolver, compiler)?
-                    }
+                    None => self.obtain((&bundle, program, record), &query, resolver, compiler)?,
                 };
                 // Such a driver closes contexts in turn as well, which can overlap the last compiles.
                 if Vendor::of(&device.identity).opens_contexts_in_turn
@@ -137,7 +136,7 @@ impl Precompiler<'_> {
 
     fn obtain(
         &self,
-        (bundle, name, unit): (&Bundle, &str, &Unit),
+        (bundle, name, ProgramRecord { unit, sizes, .. }): (&Bundle, &str, &ProgramRecord),
         query: &Query,
         resolver: &Resolver,
         compiler: &dyn Compiler,
@@ -153,10 +152,13 @@ impl Precompiler<'_> {
             (None, origin) => origin,
         };
         let (source, options) = (bundle.source(name, unit)?, query.options.clone());
+        // The unit of a recorded text lacks the sizes that its kernels require, since the
+        // application finds its key without reading them.
+        let work_groups = BTreeSet::from_iter(unit.work_groups.iter().chain(sizes.values()));
         let job = Job {
             source,
             options,
-            work_groups: unit.work_groups.clone(),
+            work_groups: work_groups.into_iter().copied().collect(),
             emit: self.emit,
         };
         let keys = [(query.device.digest, query.key)];

@@ -42,6 +42,17 @@ pub fn download(name: &str) -> PathBuf {
     path
 }
 
+/// The source of CLBlast's Xgemm, taken out of its C++ raw strings.
+pub fn clblast_gemm() -> String {
+    let parts = (1..=4).map(|it| format!("level3/xgemm_part{it}"));
+    let unwrapped = ["common".to_owned()].into_iter().chain(parts).map(|name| {
+        let text = std::fs::read_to_string(download("clblast").join(name + ".opencl")).unwrap();
+        let (_, rest) = text.split_once("\nR\"(").unwrap();
+        rest.rsplit_once("\n)\"").unwrap().0.to_owned()
+    });
+    unwrapped.collect::<String>() + "\n"
+}
+
 /// A file in the folder of this profile's executables, such as `script` or `oclbuild`.
 pub fn built(name: &str) -> PathBuf {
     // Tests lie in `deps` up to some release of Cargo, and below `build` after it.

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use oclbuild_tests::Driver::Oclgrind;
-use oclbuild_tests::{Project, Run, checkout, download};
+use oclbuild_tests::{Project, Run, checkout, clblast_gemm, download};
 
 /// The programs of silx 1.1, and those of their kernels that have a launcher without any define.
 const SILX: &[(&str, &str)] = &[
@@ -69,16 +69,10 @@ fn silx_keeps_its_launchers() {
     assert!(lost.is_empty(), "{lost:?}");
 }
 
-/// A crate whose program `gemm` is CLBlast's Xgemm, taken out of its C++ raw strings.
+/// A crate whose program `gemm` is CLBlast's Xgemm.
 fn clblast() -> Project {
-    let parts = (1..=4).map(|it| format!("level3/xgemm_part{it}"));
-    let unwrapped = ["common".to_owned()].into_iter().chain(parts).map(|name| {
-        let text = fs::read_to_string(download("clblast").join(name + ".opencl")).unwrap();
-        let (_, rest) = text.split_once("\nR\"(").unwrap();
-        rest.rsplit_once("\n)\"").unwrap().0.to_owned()
-    });
     let project = Project::new(&[Oclgrind]);
-    project.file("kernels/gemm.cl", unwrapped.collect::<String>() + "\n");
+    project.file("kernels/gemm.cl", clblast_gemm());
     project
 }
 

@@ -125,15 +125,9 @@ fn stale_records_are_reported_and_pruned() {
             .says(&format!("oclbuild-recorded/{name}.toml is stale"))
             .says(cause);
     }
-    project
-        .file("build.rs", "Build::new()")
-        .cli("prune")
-        .exits(2);
-    project
-        .file("build.rs", "")
-        .cli("prune")
-        .succeeds()
-        .says("4 records deleted");
+    project.cli("prune .").exits(2);
+    let prune = project.cli(&format!("prune {}", project.bundle().display()));
+    prune.succeeds().says("4 records deleted");
     assert!(specialised.exists() && !compiled.exists());
     assert_eq!(project.build().succeeds().warnings(), "");
 }

@@ -133,6 +133,24 @@ fn each_device_takes_the_first_when_that_it_meets() {
 }
 
 #[test]
+fn a_when_may_widen_a_buffer_but_not_change_its_numbers() {
+    let source = "typedef struct { int a, b; } pair;\ntypedef ITEM item;\nkernel void k(global item *out) {}";
+    for (item, verdict) in [
+        ("pair", "k: granted"),
+        ("int4", "k: granted"),
+        ("float", "k: refused"),
+    ] {
+        let config = format!(
+            "[[program]]\nname = 'k'\ndefines = {{ ITEM = 'int' }}\n\
+             [[program.when]]\nvendor = 'oclgrind'\ndefines = {{ ITEM = '{item}' }}"
+        );
+        let project = project(&[Oclgrind], "", &config);
+        project.file("kernels/k.cl", source).build().succeeds();
+        project.run(&["--launcher=k:k"]).says(verdict);
+    }
+}
+
+#[test]
 fn unlike_devices_of_one_context_take_their_own_branches() {
     use oclbuild_runtime::Settings;
     use oclbuild_runtime::opencl3::{context::Context, device, platform};

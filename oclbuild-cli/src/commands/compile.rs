@@ -75,7 +75,7 @@ impl Arguments {
         for option in &self.options {
             build.option(option);
         }
-        Ok(Project::new(&env::current_dir()?, NAME, &build))
+        Ok(Project::new(&env::current_dir()?, NAME, &build).without_records())
     }
 }
 

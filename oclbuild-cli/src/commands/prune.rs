@@ -7,26 +7,31 @@ use oclbuild::stages::{Jobs, RECORDS};
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
-use crate::input::{Input, has_settings_in_code};
+use crate::input::Input;
 use crate::terminal::{count, printable};
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", |it| it.value_name("EXECUTABLE").help("A built executable or library").default_value(None).required(true)))]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// The folder of records [default: oclbuild-recorded, in the crate or else here]
-    #[arg(long, value_name = "DIR")]
-    records: Option<PathBuf>,
+    /// The folder of records
+    #[arg(long, value_name = "DIR", default_value = RECORDS)]
+    records: PathBuf,
 }
 
-pub fn run(Arguments { input, records }: &Arguments) -> Result<Answer> {
-    if has_settings_in_code(&input.path) {
+pub fn run(
+    Arguments {
+        input,
+        records: folder,
+    }: &Arguments,
+) -> Result<Answer> {
+    if input.path.is_dir() {
         return Err(Status::Usage.because(
-            "settings made in build.rs may decide which records are stale; name the built executable",
+            "only a build knows which records are stale, since build.rs names programs too; name the built executable",
         ));
     }
-    let (bundles, faults) = input.read(&Jobs::new(None))?;
-    faults.conclude()?;
+    let (bundles, _) = input.read(&Jobs::new(None))?;
     // One crate's stale record is often another's good one.
     let crate_of = |id: &str| id.split('/').next().unwrap_or_default().to_owned();
     if bundles
@@ -36,11 +41,6 @@ pub fn run(Arguments { input, records }: &Arguments) -> Result<Answer> {
         let cause = "it holds the bundles of several crates; choose one with --bundle";
         return Err(Status::Usage.because(format!("cannot use {}: {cause}", input.path.display())));
     }
-    let folder = match records {
-        Some(folder) => folder.clone(),
-        None if input.path.is_dir() => input.path.join(RECORDS),
-        None => RECORDS.into(),
-    };
     let (mut text, mut deleted) = (String::new(), Vec::new());
     for owned in &bundles {
         for (file, cause) in owned.bundle().stale_records()? {

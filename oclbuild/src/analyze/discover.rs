@@ -12,7 +12,7 @@ use super::disk::{Disk, is_hidden, slashed};
 use super::entries::Settings;
 use super::exclude::{self, Exclusions};
 use super::flags::Checked;
-use crate::config::{BadSetting, Config, Given, Part, ProgramConfig, RECORDS};
+use crate::config::{BadSetting, Config, Given, Part, ProgramConfig, Project, RECORDS};
 
 const HEADER_ENDINGS: [&str; 4] = ["h", "clh", "hcl", "inc"];
 
@@ -35,7 +35,8 @@ pub(super) struct Layout {
     pub parts: BTreeMap<String, NotAProgram>,
 }
 
-pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSetting> {
+pub(super) fn layout(project: &Project, disk: &mut Disk) -> Result<Layout, BadSetting> {
+    let settings = &project.settings;
     let mut shared = Checked::default();
     for given in &settings.include {
         shared
@@ -49,8 +50,10 @@ pub(super) fn layout(settings: &Config, disk: &mut Disk) -> Result<Layout, BadSe
     let (patterns, named): (Vec<_>, Vec<_>) =
         settings.programs.iter().partition(|it| it.is_pattern);
     let mut patterns = Patterns::new(&patterns)?;
-    // A crate that has only records needs no kernel folder.
-    let has_only_records = disk.path(RECORDS).is_dir() && !disk.path("kernels").exists();
+    // A crate that has only records needs no kernel folder. Outside a build we cannot tell such a
+    // crate from one whose build script names another folder.
+    let has_only_records =
+        project.out_dir.is_some() && disk.path(RECORDS).is_dir() && !disk.path("kernels").exists();
     let needs_folder =
         named.is_empty() && !has_only_records || named.iter().any(|it| it.parts.is_empty());
     let endings = endings(settings)?;

@@ -25,7 +25,7 @@ pub(crate) use self::disk::{Disk, is_hidden};
 use self::programs::Programs;
 use self::signature::Interface;
 pub(crate) use self::variants::Bindable;
-use crate::config::{Project, read_records};
+use crate::config::Project;
 use crate::diagnostics::Report;
 use crate::error::{Result, StageError};
 use crate::jobs::Jobs;
@@ -74,7 +74,7 @@ impl Analysis {
 pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
     let mut disk = Disk::new(&project.root, project.out_dir.as_deref());
     let explain = |bad| project.explain(bad);
-    let mut layout = discover::layout(&project.settings, &mut disk).map_err(explain)?;
+    let mut layout = discover::layout(project, &mut disk).map_err(explain)?;
     let mut roots = layout.candidates.iter().flat_map(|it| &it.files);
     if let Some(name) = roots.find(|it| !disk.has(it)) {
         return Err(StageError::File(format!("cannot read {name}")));
@@ -109,7 +109,7 @@ pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
     for (file, compressed) in files.iter().zip(compressed) {
         bundle.files.insert(file.name.to_string(), compressed?);
     }
-    let records = read_records(&project.root)?;
+    let records = project.records()?;
     recorded::add(records, &mut programs, &mut bundle, jobs)?;
     let Programs {
         report,

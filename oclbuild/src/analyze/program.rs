@@ -9,11 +9,11 @@ use oclbuild_core::c::{
 };
 use oclbuild_core::format::bundle::{KernelPlace, ProgramRecord, SourceRecord};
 use oclbuild_core::format::codec;
-use oclbuild_core::model::{Additions, Assertion, Assertions, Unit};
+use oclbuild_core::model::{Additions, Assertions, Unit};
 
 use super::Disk;
 use super::discover::Candidate;
-use crate::analyze::signature::{self, Interface, Unbound};
+use crate::analyze::signature::{self, Interface, Kernel, Unbound};
 
 pub(super) struct ProgramAnalysis {
     pub record: ProgramRecord,
@@ -29,12 +29,8 @@ pub(super) struct ProgramAnalysis {
     pub likely_fault: Option<SourceError>,
 }
 
-/// The signatures that a program's launchers rely on, and that its compiler is to confirm.
-#[derive(Clone)]
-pub(super) struct Proposal {
-    fingerprints: BTreeMap<String, u64>,
-    assertions: Vec<Assertion>,
-}
+/// The kernels as a program's launchers know them.
+pub(super) type Proposal = Arc<[Kernel]>;
 
 /// One way to build a program.
 #[derive(Clone, Copy)]
@@ -113,14 +109,16 @@ pub(super) fn read(
         leave_to_the_driver(&mut interface, &program);
     }
     let own = interface.kernels.iter();
-    let proposal = like.cloned().unwrap_or_else(|| Proposal {
-        fingerprints: BTreeMap::from_iter(
-            own.clone().map(|it| (it.name.clone(), it.fingerprint())),
-        ),
-        assertions: signature::assertions(&interface.kernels),
-    });
+    let proposal = like
+        .cloned()
+        .unwrap_or_else(|| interface.kernels[..].into());
+    // Where our own reading suits the launchers, it is enough that the compiler confirms that.
+    let to_confirm = match like {
+        Some(like) if !signature::launchers_fit(like, &interface.kernels) => like,
+        _ => &interface.kernels[..],
+    };
     let mut assertions = Assertions {
-        list: proposal.assertions.clone(),
+        list: signature::assertions(to_confirm),
         is_specialised: like.is_some(),
         ..Assertions::default()
     };
@@ -130,7 +128,11 @@ pub(super) fn read(
     unit.work_groups = Vec::from_iter(BTreeSet::from_iter(
         required.chain(&candidate.settings.work_groups).copied(),
     ));
-    let mut kernels = proposal.fingerprints.clone();
+    let mut kernels = BTreeMap::from_iter(
+        proposal
+            .iter()
+            .map(|it| (it.name.clone(), it.fingerprint())),
+    );
     for name in own.clone().map(|it| &it.name).chain(&interface.unexpected) {
         kernels.entry(name.clone()).or_insert(0);
     }

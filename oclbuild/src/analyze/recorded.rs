@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use oclbuild_core::c;
 use oclbuild_core::calls::TextProgram;
 use oclbuild_core::format::bundle::{Bundle, BundleData, ProgramRecord, SourceRecord};
 use oclbuild_core::format::codec;
@@ -9,6 +10,7 @@ use oclbuild_core::model::Additions;
 
 use super::discover::Candidate;
 use super::programs::Programs;
+use super::signature;
 use super::variants::Family;
 use crate::config::{Arguments, RECORDS, Record};
 use crate::error::Result;
@@ -29,8 +31,9 @@ pub(super) fn add(
     add_specialised(&records, programs, bundle, jobs)?;
     add_compiled(&records, bundle, jobs)?;
     for (file, cause) in &bundle.stale_records {
-        let message =
-            format!("the record {RECORDS}/{file} is stale: {cause}; `oclbuild prune` deletes it");
+        let message = format!(
+            "the record {RECORDS}/{file} is stale: {cause}; `oclbuild prune EXECUTABLE` deletes it"
+        );
         programs.report.add_message(false, &message);
     }
     Ok(())
@@ -145,11 +148,21 @@ fn add_compiled(records: &[Record], bundle: &mut BundleData, jobs: &Jobs) -> Res
         let program = TextProgram::new(&record.program, source, options, headers);
         match program.map_err(|it| it.to_string())? {
             it if it.reads_files => Err("it includes a file that the bundle lacks".to_owned()),
-            it => Ok((it.unit, it.flattened.files, it.flattened.pieces)),
+            it => {
+                let outline = c::outline(&it.flattened).unwrap_or_default();
+                let kernels = signature::read(&it.flattened, &outline).kernels.into_iter();
+                let sizes = kernels.filter_map(|it| Some((it.name, it.required_size?)));
+                Ok((
+                    it.unit,
+                    sizes.collect(),
+                    it.flattened.files,
+                    it.flattened.pieces,
+                ))
+            }
         }
     });
     for ((Record { file, program, .. }, ..), read) in calls.into_iter().zip(read) {
-        let (unit, files, pieces) = match read {
+        let (unit, sizes, files, pieces) = match read {
             Ok(parts) => parts,
             Err(cause) => {
                 bundle.stale_records.insert(file.clone(), cause);
@@ -173,6 +186,7 @@ fn add_compiled(records: &[Record], bundle: &mut BundleData, jobs: &Jobs) -> Res
         };
         let record = ProgramRecord {
             unit,
+            sizes,
             weight: files.iter().map(|it| it.text.len()).sum(),
             recorded_in: Some(name.clone()),
             ..ProgramRecord::default()

@@ -15,7 +15,7 @@ pub use self::builder::{Build, Program};
 pub use self::condition::{Condition, When};
 pub use self::file::time_limit;
 pub use self::records::RECORDS;
-pub(crate) use self::records::{Arguments, Record, read_records};
+pub(crate) use self::records::{Arguments, Record};
 pub use self::settings::Precompile;
 pub(crate) use self::settings::{BadSetting, Config, Flags, Given, Part, ProgramConfig};
 use crate::diagnostics;
@@ -30,6 +30,7 @@ pub struct Project {
     pub(crate) out_dir: Option<PathBuf>,
     pub(crate) crate_name: String,
     pub(crate) settings: Config,
+    reads_records: bool,
     /// The name and text of the configuration file, once that is read.
     config: Option<(String, String)>,
 }
@@ -42,7 +43,22 @@ impl Project {
             out_dir: None,
             crate_name: crate_name.to_owned(),
             settings: build.0.clone(),
+            reads_records: true,
             config: None,
+        }
+    }
+
+    /// This project without the calls that are recorded in its folder.
+    #[must_use]
+    pub fn without_records(mut self) -> Self {
+        self.reads_records = false;
+        self
+    }
+
+    pub(crate) fn records(&self) -> Result<Vec<Record>> {
+        match self.reads_records {
+            true => records::read_records(&self.root),
+            false => Ok(Vec::new()),
         }
     }
 

@@ -14,6 +14,7 @@ mod records;
 pub(crate) mod tests;
 mod tokens;
 mod types;
+mod widths;
 
 use std::collections::BTreeSet;
 
@@ -26,6 +27,7 @@ pub(crate) use kernel::{Argument, ArgumentKind};
 pub(crate) use read::read;
 use tokens::Token;
 pub(crate) use types::{Body, Definition, Enumerator, Field, Scalar, Shape, Type};
+pub(crate) use widths::launchers_fit;
 
 /// A part of a signature, or the reason why it cannot have a binding.
 type Reading<T> = Result<T, String>;

@@ -1,0 +1,3 @@
+fn main() -> oclbuild::Result<()> {
+    oclbuild::compile("kernels")
+}
