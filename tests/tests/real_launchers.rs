@@ -78,11 +78,11 @@ fn clblast() -> Project {
 
 #[test]
 fn one_generic_function_runs_xgemm_and_a_second_start_tunes_nothing() {
-    let fixture = checkout().join("tests/fixtures/bindings/gemm");
+    let fixture = checkout().join("tests/fixtures/templates");
     let read = |name| fs::read_to_string(fixture.join(name)).unwrap();
     let project = clblast();
-    project.application(&read("src/main.rs"));
-    project.file("oclbuild.toml", read("oclbuild.toml"));
+    project.application(&read("gemm.rs"));
+    project.file("oclbuild.toml", read("gemm.toml"));
     project.cargo(&["build"]).succeeds();
     let start = |runs: &str| {
         let run = Run::of(&mut project.command(project.executable("debug")));
