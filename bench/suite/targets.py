@@ -10,7 +10,7 @@ from pathlib import Path
 from .contenders import PEERS
 from .drivers import Driver
 from .kit import NO_DRIVER
-from .process import Sample, expect
+from .process import Command, Sample, expect
 from .results import CORES, Key
 from .rig import Rig
 from .rounds import Case, Repeat
@@ -21,7 +21,7 @@ from .starts import Starts
 TARGETS = "targets"
 NO_CARD = Driver(TARGETS, "no card", "no-driver.so")
 VENDORS = ("nvidia", "intel", "amd")
-# Each case of Intel's driver: the card that it simulates, the bundle, and the target that must serve.
+# Each case of Intel's driver: the simulated card, the bundle, and the target that must serve.
 INTEL = {
     "tgllp": ("tgllp", "all", "intel:tgllp"),
     "dg2": ("dg2", "all", "intel:dg2"),
@@ -104,10 +104,20 @@ class Targets:
         old = partial(self._build, "old-compiler", ("intel:tgllp",), compilers=("intel-gpu-old",))
         yield Case(_key("build", "old-compiler"), old, _ONCE)
 
-    def _start(self, card: str, bundle: str, origin: str, home: Path | None = None) -> Sample:
+    def _start(
+        self,
+        card: str,
+        bundle: str,
+        origin: str,
+        home: Path | None = None,
+        intel: str = "intel-gpu",
+    ) -> Sample:
         """A start on this machine's driver, or on Intel's if there is a `card` to simulate."""
-        launcher = [_DOWNLOADS / "intel-gpu/bin/with-driver"] if card else []
-        command = [*launcher, self._rig.kit.tool("targets"), "start", self._bundle(bundle)]
+        launcher = [_DOWNLOADS / intel / "bin/with-driver"] if card else []
+        # On one core, programs compile one after another, as they do in a plain application.
+        pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if origin == "Source" else []
+        tool = self._rig.kit.tool("targets")
+        command: Command = [*pinned, *launcher, tool, "start", self._bundle(bundle)]
         variables = {"ProductFamilyOverride": card} if card else {}
         finished = self._rig.run(command, home or self._rig.folder(), variables)
         said = json.loads(finished.output)
@@ -123,7 +133,7 @@ class Targets:
 
     def _offline(self, processor: str) -> Sample:
         launcher, tool = _DOWNLOADS / "amd-runtime/bin/with-driver", self._rig.kit.tool("targets")
-        command = [launcher, tool, "offline", self._bundle("all"), processor]
+        command: Command = [launcher, tool, "offline", self._bundle("all"), processor]
         finished = self._rig.run(command, self._rig.folder())
         said = json.loads(finished.output)
         expect("what loaded", (said["programs"], said["kernels"]), (_SET.programs, _SET.kernels))
@@ -134,6 +144,9 @@ class Targets:
             yield Case(_key("source", card), partial(self._start, card, "none", "Source"), _ONCE)
         for name, case in INTEL.items():
             yield Case(_key("target", name), partial(self._start, *case), _OFTEN)
+        # A driver that is older than the compiler must get no binary.
+        miss = partial(self._start, "tgllp", "all", "Source", intel="intel-gpu-old")
+        yield Case(_key("source", "old-driver"), miss, _ONCE)
         for processor in AMD:
             yield Case(_key("offline", processor), partial(self._offline, processor), Repeat(3, 2))
 

@@ -1,4 +1,4 @@
-//! Gets the bundles of a TARGET: a crate's folder, or an executable, which is never run.
+//! Gets the bundles of an INPUT: a crate's folder, or an executable, which is never run.
 
 use std::error::Error;
 use std::fs;
@@ -19,7 +19,7 @@ type Unusable = Box<dyn Error>;
 #[group(skip)]
 pub struct Input {
     /// A crate's folder, or a built executable or library
-    #[arg(value_name = "TARGET", default_value = ".")]
+    #[arg(value_name = "INPUT", default_value = ".")]
     pub path: PathBuf,
     /// Only this bundle of an executable: a crate's name, or CRATE/NAME for a named bundle
     #[arg(long, value_name = "ID")]

@@ -33,7 +33,7 @@ pub struct Choice {
     timeout: Option<Limit>,
 }
 
-/// The arguments of the commands that compile all of a TARGET.
+/// The arguments of the commands that compile all of an INPUT.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Work {

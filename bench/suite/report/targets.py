@@ -18,7 +18,7 @@ def _builds(figures: Figures) -> str:
 
     gain = figures.ratio("darktable/build/one-job", "darktable/build/nvidia", "process")
     rows = [row(f"`{it}`", it) for it in VENDORS]
-    rows.insert(1, row(f"`nvidia`, one job ({times(gain)} as long)", "one-job"))
+    rows.insert(1, row(f"`nvidia`, one job ({times(gain)} as long; goal: ≥ 1.8×)", "one-job"))
     rows.append(row("All three, from the cache", "all"))
     return table(["Targets", "Added to the executable", "Build"], rows)
 
