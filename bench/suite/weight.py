@@ -27,7 +27,7 @@ fn main() -> oclbuild_runtime::Result<()> {
 def _foreign_dependencies(crate: str) -> list[str]:
     """What `crate` and the core take from others, as lines of a manifest."""
     wanted: dict[str, tuple[str, bool, set[str]]] = {}
-    names = {crate, "oclbuild-core", *(["oclbuild-workers"] if crate == "oclbuild" else [])}
+    names = {crate, "oclbuild-core", "oclbuild-workers"}
     ours = [it for it in cargo.metadata()["packages"] if it["name"] in names]
     for it in (dependency for package in ours for dependency in package["dependencies"]):
         if it["kind"] is None and it["source"] and not it["optional"]:

@@ -132,8 +132,13 @@ fn the_executable_stands_alone() {
 
     let bytes = fs::read(&moved).unwrap();
     assert!(!contains(&bytes, project.outside("home").to_str().unwrap()));
+    let of_the_build_side = "OCLBUILD_PRECOMPILE";
+    assert!(contains(
+        &fs::read(built("script")).unwrap(),
+        of_the_build_side
+    ));
     assert!(
-        !contains(&bytes, "oclbuild: replied"),
+        !contains(&bytes, of_the_build_side),
         "the build side is not linked"
     );
     // Compression could hide a path, so look inside the binary too.

@@ -8,11 +8,12 @@ use oclbuild_tests::Driver::{Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, checkout, contains};
 use walkdir::WalkDir;
 
-const MEMBERS: [&str; 4] = [
+const MEMBERS: [&str; 5] = [
     "example-app",
     "oclbuild",
     "oclbuild-core",
     "oclbuild-runtime",
+    "oclbuild-workers",
 ];
 
 /// Copies a tree, and gives its files the time `modified`.

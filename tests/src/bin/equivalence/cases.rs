@@ -57,12 +57,12 @@ pub const DARKTABLE: &[(&str, Case)] = &[
     ("bspline", ("blur_2D_Bspline_vertical", &[InputImage, OutputImage, Side, Side, Int(2)])),
 ];
 
-/// Kernels of darktable whose slice has other PTX than their program. The compiler drops the unused
-/// fourth lane of an argument sooner or later, depending on a function's other callers.
+/// The kernel of darktable whose slice has other PTX than its program, once for each channel that
+/// it can select by. It has the same instructions, with its registers numbered otherwise.
 #[rustfmt::skip]
-pub const RESCHEDULED: &[Case] = &[
-    ("blendop_mask_rgb_hsl", &[InputImage, InputImage, InputImage, OutputImage, Side, Side, Floats(&[0.8]), Int(0x101), Input, Int(4), Int(0), Floats(&[0.0; 2]), Input, InputImage, Int(0)]),
-];
+pub fn rescheduled() -> impl Iterator<Item = (&'static str, [Arg; 15])> {
+    (0..15).map(|channel| ("blendop_mask_rgb_hsl", [InputImage, InputImage, InputImage, OutputImage, Side, Side, Floats(&[0.8]), Int(1 << channel), Input, Int(4), Int(0), Floats(&[0.0; 2]), Input, InputImage, Int(0)]))
+}
 
 /// Runs `kernel` and returns a digest of all that it wrote, and whether any of that is not zero.
 pub fn run(

@@ -56,12 +56,15 @@ pub fn compare(bundle: &Path, keep: &Path) -> Result {
         ))
     };
     let computes_the_same = |a: &Program, b: &Program, name: &str| -> Result<bool> {
-        let Some((_, arguments)) = cases::RESCHEDULED.iter().find(|it| it.0 == name) else {
-            return Ok(false);
-        };
-        let run = |program| cases::run(&context, &Kernel::create(program, name)?, arguments);
-        let (ours, theirs) = (run(a)?, run(b)?);
-        Ok(ours == theirs && ours.1)
+        let mut outcomes = Vec::new();
+        for (_, arguments) in cases::rescheduled().filter(|it| it.0 == name) {
+            let run = |program| cases::run(&context, &Kernel::create(program, name)?, &arguments);
+            let (ours, theirs) = (run(a)?, run(b)?);
+            outcomes.push((ours == theirs, ours.1));
+        }
+        let (same, written): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+        println!("{name} has other code; same bits: {same:?}; any output: {written:?}");
+        Ok(same.iter().all(|it| *it) && written.contains(&true))
     };
     let (mut same, mut others) = (0, Vec::new());
     for (name, record) in bundle
@@ -83,9 +86,7 @@ pub fn compare(bundle: &Path, keep: &Path) -> Result {
             let (alone, own) = build(&slice.source.text)?;
             if definitions(&own).is_subset(&known) && own.contains(&format!(".entry {kernel}(")) {
                 same += 1;
-            } else if computes_the_same(&alone, &program, kernel)? {
-                println!("{kernel} has other code, which computes the same bits");
-            } else {
+            } else if !computes_the_same(&alone, &program, kernel)? {
                 fs::create_dir_all(keep)?;
                 fs::write(keep.join(format!("{name}.ptx")), &whole)?;
                 fs::write(keep.join(format!("{name}.{kernel}.ptx")), own)?;
