@@ -172,6 +172,25 @@ fn a_log_that_we_cannot_read_is_shown_whole_and_only_as_text() {
 }
 
 #[test]
+fn a_build_on_which_nvidias_assembler_chokes_is_tried_without_argument_info() {
+    let mut project = Project::new(&[Oclgrind]);
+    project.file("kernels/k.cl", kernel_source("k", 1));
+    project
+        .set("OCLBUILD_PRECOMPILE", "never")
+        .build()
+        .succeeds();
+    project
+        .set("FAULT_VENDOR", "NVIDIA CUDA")
+        .set("FAULTS", "source-build=refuse");
+    project.set("FAULT_LOG", project.outside("log"));
+    let builds = ["fatal: syntax error", "ptxas fatal: syntax error"].map(|log| {
+        project.file("../log", log).run(&["k"]).fails().says(log);
+        project.count("source-build")
+    });
+    assert_eq!(builds[1], 2 * builds[0]);
+}
+
+#[test]
 fn locations_that_fit_no_source_do_no_harm() {
     let mut project = Project::new(&[Oclgrind]);
     project.file("kernels/k.cl", "// é\n".to_owned() + &kernel_source("k", 1));

@@ -7,6 +7,8 @@ use crate::compile::{CompileError, Compiler, Emit, Job, Output};
 use crate::format::codec::{self, Compressor};
 use crate::model::{Binary, BinaryInfo, Digest, KernelInfo, Provenance};
 
+const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
+
 /// Compiles for some devices of one context.
 pub struct InProcess<'a> {
     /// The context.
@@ -32,8 +34,15 @@ impl InProcess<'_> {
         if let Some(name) = self.vendor.name_in_logs.filter(|it| log.contains(it)) {
             log = SourceMap::new(text).restore(&log, name);
         }
+        let has_choked = self
+            .vendor
+            .sign_of_bad_argument_info
+            .is_some_and(|it| log.contains(it));
         match built {
             Ok(()) => Ok((program, log)),
+            Err(_) if has_choked && options.contains(ARGUMENT_INFO) => {
+                self.build(text, &options.replace(ARGUMENT_INFO, ""))
+            }
             Err(error) if error.is_rejection() => Err(CompileError::Rejected {
                 code: error.code,
                 log,
