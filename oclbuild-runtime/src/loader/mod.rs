@@ -1,19 +1,21 @@
 //! The way from a definition to a built program. The resolver says which binaries to try; this
 //! offers them to the driver, remembers those that it refuses, and compiles where none is left.
 
+mod compiling;
+mod delegating;
+
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 
 use oclbuild_core::Environment;
-use oclbuild_core::cache::{Cache, CacheSettings, FileType, Offence, Quarantine};
-use oclbuild_core::compile::opencl::{ClProgram, Context, DeviceId, InProcess, failed};
+use oclbuild_core::cache::{Cache, CacheSettings, FileType, Quarantine};
+use oclbuild_core::compile::Emit;
+use oclbuild_core::compile::opencl::{ClProgram, Context, DeviceId, failed};
 use oclbuild_core::compile::vendor::Vendor;
-use oclbuild_core::compile::{CompileError, Emit, Job, Output, compile_and_store};
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::model::architecture::{Architecture, Card};
-use oclbuild_core::model::{Contradiction, Device, Digest, Identity, Provenance};
+use oclbuild_core::model::{Contradiction, Device, Digest, Identity};
 use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
 
 use crate::cutting::Cutting;
@@ -238,7 +240,7 @@ impl Loader {
         Ok(prepared)
     }
 
-    /// Whether every device that can run `definition` would have to compile it.
+    /// Whether any device that can run `definition` would have to compile it.
     pub fn needs_source(&self, definition: &Definition) -> bool {
         let lacks = |pair: &(DeviceId, Query)| {
             let found = self
@@ -262,63 +264,6 @@ impl Loader {
             };
             self.resolver().cache_for(from).is_ok_and(copy)
         })
-    }
-
-    /// The helpers, if the application has asked for them and they can start.
-    pub fn helpers(&self) -> Option<&Helpers> {
-        self.helpers.as_ref().filter(|it| it.are_usable())
-    }
-
-    /// `prepared`, with binaries from helpers in the place of source where that can be had.
-    pub fn delegate(
-        &self,
-        definition: &Definition,
-        mut prepared: Prepared,
-        is_cancelled: Option<&AtomicBool>,
-    ) -> Result<Prepared> {
-        // A binary that is in quarantine would only come back the same from a helper.
-        let is_plain_miss = matches!(
-            prepared.origin,
-            Origin::Source {
-                cache: Miss::Absent | Miss::Damaged(_) | Miss::NoCache(_),
-                ..
-            }
-        );
-        let is_first = !std::mem::replace(&mut prepared.is_delegated, true);
-        let Some(helpers) = self.helpers().filter(|_| is_plain_miss && is_first) else {
-            return Ok(prepared);
-        };
-        let emit = match self.vendor.fetching_is_free {
-            true => Emit::MachineCode,
-            false => Emit::Program,
-        };
-        let (queries, mut binaries) = (self.queries(definition)?, Vec::new());
-        for (_, query) in &queries {
-            let (job, cache) = (
-                self.job(definition, query, emit)?,
-                self.resolver().cache_for(query),
-            );
-            let made = helpers.compile(
-                &job,
-                cache.ok(),
-                (query.device.digest, query.key),
-                is_cancelled,
-            );
-            let made = made
-                .transpose()
-                .map_err(|it| self.explain(definition, it))?;
-            binaries.extend(made.into_iter().flatten().filter_map(|it| {
-                let bytes = codec::decompress(&it.compressed).ok()?;
-                Some((
-                    Candidate::new(it.info, it.compressed.into(), query.key),
-                    bytes,
-                ))
-            }));
-        }
-        if binaries.len() == queries.len() {
-            prepared.binaries = binaries;
-        }
-        Ok(prepared)
     }
 
     /// Runs a driver call on the stored binaries `ids`, so that a crash in it is remembered.
@@ -395,16 +340,8 @@ impl Loader {
             false => self.compile_apart(definition, &queries)?,
         };
         let output = output.map_err(|it| self.explain(definition, it))?;
-        if let (Some(helpers), Ok((cache, _))) = (self.helpers(), self.cache())
-            && emit == Emit::ProgramAndFreeBinary
-            && !self.vendor.fetching_is_free
-        {
-            for (_, query) in &queries {
-                let mut job = self.job(definition, query, Emit::MachineCode)?;
-                job.work_groups
-                    .clone_from(&definition.record.unit.work_groups);
-                helpers.later(job, cache, (query.device.digest, query.key));
-            }
+        if emit == Emit::ProgramAndFreeBinary && !self.vendor.fetching_is_free {
+            self.store_later(definition, &queries)?;
         }
         let (program, contradictions, ids) = (output.program, output.contradictions, Vec::new());
         let program = program.ok_or_else(|| Error::NoDevice(self.device_names()))?;
@@ -417,148 +354,6 @@ impl Loader {
             contradictions,
             device,
         })
-    }
-
-    fn job(&self, definition: &Definition, query: &Query, emit: Emit) -> Result<Job> {
-        Ok(Job {
-            source: self
-                .cutting
-                .source(definition.part_for(&query.device.identity))?,
-            options: query.options.clone(),
-            work_groups: Vec::new(),
-            emit,
-        })
-    }
-
-    fn compile(
-        &self,
-        definition: &Definition,
-        context: &Context,
-        queries: &[(DeviceId, Query)],
-        emit: Emit,
-    ) -> Result<Result<(Output, usize), CompileError>> {
-        let first = &queries[0].1;
-        let job = self.job(definition, first, emit)?;
-        let each = queries
-            .iter()
-            .map(|(id, it)| ((*id, it.device.digest), (it.device.digest, it.key)));
-        let (devices, keys): (Vec<_>, Vec<_>) = each.unzip();
-        let compiler = InProcess {
-            context,
-            devices: &devices,
-            vendor: self.vendor,
-            is_worker: false,
-            compressor: codec::QUICK,
-        };
-        Ok(compile_and_store(
-            &compiler,
-            &job,
-            self.resolver().cache_for(first).ok(),
-            &keys,
-        ))
-    }
-
-    /// A program has one text for all its devices, but a binary for each. So devices that take
-    /// different branches compile alone, and their binaries are joined.
-    fn compile_apart(
-        &self,
-        definition: &Definition,
-        queries: &[(DeviceId, Query)],
-    ) -> Result<Result<Output, CompileError>> {
-        let (mut joined, mut binaries) = (Output::default(), Vec::new());
-        for pair in queries.chunks(1) {
-            let alone = Context::new(pair[0].0);
-            let context = alone.as_ref().unwrap_or(&self.context);
-            let mut output = match self.compile(definition, context, pair, Emit::MachineCode)? {
-                Ok((output, _)) => output,
-                Err(error) => return Ok(Err(error)),
-            };
-            let no_binary = || failed("clGetProgramInfo")(opencl3::error_codes::CL_INVALID_BINARY);
-            let binary = output.binaries.pop().ok_or_else(no_binary)?;
-            binaries.push(codec::decompress(&binary.compressed)?);
-            joined.contradictions.append(&mut output.contradictions);
-        }
-        let (devices, options) = (
-            Vec::from_iter(queries.iter().map(|it| it.0)),
-            &queries[0].1.options,
-        );
-        joined.program = Some(ClProgram::from_binaries(
-            &self.context,
-            &devices,
-            &binaries,
-            options,
-        )?);
-        Ok(Ok(joined))
-    }
-
-    fn explain(&self, definition: &Definition, error: CompileError) -> Error {
-        let (program, device, call) = (
-            definition.name.clone(),
-            self.device_names(),
-            "clBuildProgram",
-        );
-        let unit = &definition.record.unit;
-        let unlisted = self
-            .devices
-            .iter()
-            .find_map(|it| unit.unlisted_version(&it.1.identity));
-        let (error, log) = match (error, unlisted) {
-            // Such a driver has refused the option, and says nothing in its log.
-            (CompileError::Rejected { log, .. }, Some(version)) if !log.contains(": ") => {
-                return self.unsupported(definition, format!("OpenCL C {version}"));
-            }
-            (CompileError::Rejected { code, log }, _) => (CallError { call, code }, log),
-            (CompileError::Call(error), _) => (error, String::new()),
-            (other, _) => (
-                CallError {
-                    call,
-                    code: opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE,
-                },
-                other.to_string(),
-            ),
-        };
-        Error::Build {
-            program,
-            device,
-            error,
-            log,
-        }
-    }
-
-    /// Stores machine code of `definition` for the devices that have none, and counts them.
-    pub fn warm(&self, definition: &Definition) -> Result<usize> {
-        let (resolver, mut stored) = (self.resolver(), 0);
-        let is_final = |it: Candidate| {
-            it.info.provenance > Provenance::Fetched || !self.vendor.has_intermediate()
-        };
-        for pair in self.queries(definition).unwrap_or_default().chunks(1) {
-            let (id, query) = &pair[0];
-            let (Ok(_), Some(quarantine)) = (resolver.cache_for(query), resolver.quarantine) else {
-                continue;
-            };
-            let (found, _) = resolver.resolve(query, |it| self.probed(it, &pair[0]).map(is_final));
-            if found == Some(true) || quarantine.offence(&query.key) == Some(Offence::Crashed) {
-                continue;
-            }
-            // A GPU in exclusive mode grants no second context, so the caller's has to serve.
-            let alone = Context::new(*id);
-            match self.compile(
-                definition,
-                alone.as_ref().unwrap_or(&self.context),
-                pair,
-                Emit::MachineCode,
-            )? {
-                Ok((_, count)) => {
-                    quarantine.release(&query.key);
-                    stored += count;
-                }
-                Err(error @ CompileError::Rejected { .. }) => {
-                    return Err(self.explain(definition, error));
-                }
-                Err(error) => log::warn!("cannot warm the program `{}`: {error}", definition.name),
-            }
-        }
-        Ok(stored)
     }
 
     /// Puts `refusals` into quarantine. This is called once something else has worked, which shows
