@@ -11,12 +11,12 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::cache::{Cache, CacheSettings, FileType};
-use oclbuild_core::model::Identity;
-use oclbuild_core::model::Hasher;
 use oclbuild_core::compile::opencl;
+use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
+use oclbuild_core::model::Hasher;
+use oclbuild_core::model::Identity;
 use oclbuild_core::model::Target;
 use serde_json::json;
 
@@ -32,7 +32,10 @@ fn main() -> Result<()> {
 }
 
 fn device() -> Result<Identity> {
-    let first = opencl::list(&oclbuild_core::Environment::read()).0.into_iter().next();
+    let first = opencl::list(&oclbuild_core::Environment::read())
+        .0
+        .into_iter()
+        .next();
     Ok(first.context("there is no device")?.1.identity)
 }
 
@@ -55,7 +58,10 @@ fn find_bundle(bytes: &[u8]) -> Option<Bundle<'_>> {
 /// Each binary is the one that the runtime would load: the embedded one, or else the cache's.
 fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
     let bundle = find_bundle(bytes).context("there is no bundle")?;
-    let (device, cache) = (device()?, Cache::open(&CacheSettings::default().or_from(&oclbuild_core::Environment::read()))?);
+    let (device, cache) = (
+        device()?,
+        Cache::open(&CacheSettings::default().or_from(&oclbuild_core::Environment::read()))?,
+    );
     let (mut programs, mut files) = (Vec::new(), BTreeSet::new());
     let (mut options, mut binary_bytes, mut source_bytes) = (String::new(), 0, 0);
     for (name, record) in bundle.programs()? {
@@ -91,7 +97,8 @@ fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
 }
 
 fn fill(count: u32) -> Result<()> {
-    let cache = Cache::open(&CacheSettings::default().or_from(&oclbuild_core::Environment::read()))?;
+    let cache =
+        Cache::open(&CacheSettings::default().or_from(&oclbuild_core::Environment::read()))?;
     for index in 0..count {
         let key = (Hasher::new("filler").field("index", index.to_le_bytes())).finish();
         cache.try_put(FileType::Binary, &key, &[0; 64])?;
