@@ -31,11 +31,9 @@ impl Library {
             Ok(()) | Err(Error::Unsupported { .. }) => {}
             Err(error) => drop(lock(&failure).get_or_insert(error)),
         };
-        // After a crash, one at a time: only the program at fault must go into quarantine.
-        let is_safe = || self.loader.quarantine().is_none_or(|it| !it.has_suspects());
         let load = |definition| note(self.load(definition, None).and_then(|it| it.settle()));
         let vendor = self.loader.vendor;
-        if names.len() > 1 && vendor.loads_in_parallel && is_safe() {
+        if names.len() > 1 && vendor.loads_in_parallel && self.loader.may_load_side_by_side() {
             let definitions = names.iter().map(|name| self.definition(name));
             side_by_side(definitions.collect::<Result<_>>()?, load);
         } else {

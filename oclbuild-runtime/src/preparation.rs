@@ -204,10 +204,8 @@ impl Library {
         drop(queues);
 
         exit::watch();
-        // After a crash, one at a time: only the program at fault must go into quarantine.
-        let is_safe = self.loader.quarantine().is_none_or(|it| !it.has_suspects());
         let gains = self.loader.helpers().is_some() || self.loader.vendor.compiles_in_parallel;
-        let threads = if gains && is_safe {
+        let threads = if gains && self.loader.may_load_side_by_side() {
             Helpers::count()
         } else {
             1

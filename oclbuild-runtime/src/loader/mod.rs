@@ -130,6 +130,11 @@ impl Loader {
         self.cache().ok().map(|it| &it.1)
     }
 
+    /// After a crash, programs load one at a time: only the one at fault must go into quarantine.
+    pub fn may_load_side_by_side(&self) -> bool {
+        self.quarantine().is_none_or(|it| !it.has_suspects())
+    }
+
     pub fn resolver(&self) -> Resolver<'static, '_> {
         let opened = self.ban.clone().map_or_else(|| self.cache(), Err);
         Resolver {
