@@ -41,6 +41,7 @@ fn declared<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
                 follows_enum = word == "enum";
                 false
             }
+            ("struct" | "union", _) => false,
             _ if after == "{" => true,
             (_, None) => matches!(after, "," | "[" | "(" | ")") || after.starts_with("__attribute"),
             (_, Some(is_enum)) => *is_enum && matches!(before, "{" | ","),

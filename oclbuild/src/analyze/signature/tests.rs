@@ -258,3 +258,16 @@ fn deep_nesting_is_refused() {
         );
     }
 }
+
+#[test]
+fn unnamed_structs_do_not_depend_on_each_other() {
+    let mut text = String::new();
+    for n in 0..40 {
+        text += &format!(
+            "#if __OPENCL_VERSION__ > {n}00 + __clang_major__\ntypedef struct {{ int a; }} t{n};\n\
+             #else\ntypedef struct {{ long a; }} t{n};\n#endif\n"
+        );
+    }
+    let last = kernel(&(text + "kernel void k(global t39 *it) {}"));
+    assert!(matches!(last.binding, Err(Unbound::DeviceDependent { .. })));
+}
