@@ -114,12 +114,12 @@ impl Worker {
             .take()
             .map(|it| BufReader::new(it).split(b'\n'));
         let (sender, answers) = mpsc::channel();
-        thread::spawn(move || {
+        thread::Builder::new().spawn(move || {
             let lines = lines.into_iter().flatten().map_while(Result::ok);
             lines
                 .filter(|line| line == DONE.as_bytes())
                 .try_for_each(|_| sender.send(()))
-        });
+        })?;
         Ok(Self {
             setup,
             has_context: false,

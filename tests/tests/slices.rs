@@ -192,6 +192,28 @@ fn a_slice_is_compiled_once_and_survives_an_edit_to_another_kernel() {
 }
 
 #[test]
+fn a_slice_that_can_see_its_lines_does_not_survive_their_move() {
+    let project = unbuilt(Oclgrind);
+    for (start, expected) in [("", "a = 1 from Source"), ("\n\n\n", "a = 2 from Source")] {
+        let choice = "#if __LINE__ < 3\n#define V 1\n#else\n#define V 2\n#endif\n";
+        let text = [
+            start,
+            choice,
+            &kernel_source("a", "V"),
+            &large_kernel_source("c", 3),
+        ];
+        project
+            .file("kernels/p.cl", text.concat())
+            .build()
+            .succeeds();
+        project
+            .run(&["a", "--holder=a"])
+            .says(expected)
+            .says("holds a\n");
+    }
+}
+
+#[test]
 fn whole_programs_are_built_where_they_are_as_cheap_or_asked_for() {
     let mut project = unbuilt(Oclgrind);
     project

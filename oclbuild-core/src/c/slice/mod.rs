@@ -24,6 +24,16 @@ use crate::model::{Digest, Hasher, Source};
 /// Functions that a compiler may call although no code names them.
 const IMPLICIT: [&str; 3] = ["memcpy", "memmove", "memset"];
 
+/// Words through which code or a condition can see where it stands.
+const PLACES: [&str; 6] = [
+    "__LINE__",
+    "__FILE__",
+    "__FILE_NAME__",
+    "__builtin_LINE",
+    "__builtin_FILE",
+    "__builtin_COLUMN",
+];
+
 /// The words of a program, numbered.
 #[derive(Default)]
 struct Words(HashMap<Vec<u8>, usize>);
@@ -54,7 +64,6 @@ pub struct Slice {
     pub source: Source,
     /// The number of tokens of code in it.
     pub tokens: usize,
-    uses_lines: bool,
 }
 
 impl Cutter {
@@ -124,8 +133,8 @@ impl Cutter {
         self.items.iter().map(|it| it.tokens).sum()
     }
 
-    /// Which items and which words the `kernels` reach.
-    fn reach(&self, kernels: &[usize]) -> (Vec<bool>, Vec<bool>) {
+    /// Which items the `kernels` reach.
+    fn reach(&self, kernels: &[usize]) -> Vec<bool> {
         let mut is_kept = Vec::from_iter(self.items.iter().map(|it| it.is_fixed));
         let mut is_reached = vec![false; self.words.0.len()];
         let fixed = self
@@ -159,7 +168,7 @@ impl Cutter {
                 waiting.extend(open.filter(|it| can_be_joined(it.0, has)).map(|it| *it.1));
             }
         }
-        (is_kept, is_reached)
+        is_kept
     }
 
     /// The slice of `kernels`, unless the program does not plainly declare one of them.
@@ -179,7 +188,7 @@ impl Cutter {
             .into_iter()
             .map(number)
             .collect::<Option<Vec<_>>>()?;
-        let (is_kept, is_reached) = self.reach(&numbers);
+        let is_kept = self.reach(&numbers);
         let whole = &self.source.text;
         let (mut text, mut copied, mut tokens) = (Vec::new(), 0, 0);
         let blank =
@@ -209,21 +218,9 @@ impl Cutter {
                 .retain(|name| kernels.clone().into_iter().any(|it| it == name));
         }
         assertions.list.retain(|it| !it.kernels.is_empty());
-        let places = [
-            "__LINE__",
-            "__FILE__",
-            "__FILE_NAME__",
-            "__builtin_LINE",
-            "__builtin_FILE",
-        ];
-        let uses_lines = places
-            .iter()
-            .filter_map(|it| self.words.0.get(it.as_bytes()))
-            .any(|it| is_reached[*it]);
         Some(Slice {
             source: Source { text, assertions },
             tokens,
-            uses_lines,
         })
     }
 }
@@ -239,7 +236,8 @@ impl Slice {
                 .field("assertion", it.kernels.join(" "))
                 .field("cause", &it.cause);
         }
-        if self.uses_lines
+        let is_place = |word: &[u8]| PLACES.iter().any(|it| it.as_bytes() == word);
+        if Lexer::new(text).any(|it| is_place(&it.bytes(text)))
             || options
                 .split_whitespace()
                 .any(|it| it.starts_with("-g") || it == "-nv-line-info")
