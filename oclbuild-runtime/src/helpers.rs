@@ -12,7 +12,7 @@ use oclbuild_core::compile::opencl::{DeviceId, is_in_executable};
 use oclbuild_core::compile::{CompileError, Compiler, Emit, Job, Output, compile_and_store};
 use oclbuild_core::format::codec;
 use oclbuild_core::model::{Binary, Device, Digest, Provenance};
-use oclbuild_workers::{Manner, Workers};
+use oclbuild_workers::{Manner, Workers, time_limit};
 
 use crate::lock;
 
@@ -118,7 +118,7 @@ impl Helpers {
     fn shared(&self) -> Option<&(Arc<Shared>, mpsc::Sender<Chore>)> {
         let start = || {
             let timeout = self.environment.text("OCLBUILD_TIMEOUT").parse().ok();
-            let timeout = timeout.and_then(|it| Duration::try_from_secs_f64(it).ok());
+            let timeout = timeout.and_then(|it| time_limit(it).ok());
             let workers = Workers::new(Self::count(), timeout, None, &self.environment).ok()?;
             let library = |id: &DeviceId| {
                 Some(id.library()?.to_str()?.to_owned()).filter(|_| cfg!(target_os = "linux"))

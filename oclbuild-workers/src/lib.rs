@@ -40,6 +40,14 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 /// A device that has timed out this often and built nothing is given up on.
 const MAX_HANGS: usize = 2;
 
+/// A time limit from a number of seconds.
+pub fn time_limit(seconds: f64) -> Result<Duration, &'static str> {
+    let limit = Duration::try_from_secs_f64(seconds)
+        .ok()
+        .filter(|it| !it.is_zero());
+    limit.ok_or("a time limit is a positive number of seconds")
+}
+
 /// Defines the static `$name`, which has `$function` run before `main`. The linker keeps it only
 /// if some code that runs refers to it.
 #[macro_export]

@@ -20,13 +20,14 @@ pub use oclbuild_core as core;
 pub use oclbuild_workers::{LocalDevice, Registry, Workers, replace_file};
 
 pub use crate::analyze::{Analysis, analyze};
-pub use crate::config::{Project, RECORDS, time_limit};
+pub use crate::config::{Project, RECORDS};
 pub use crate::diagnostics::Report;
 pub use crate::error::StageError;
 pub use crate::jobs::Jobs;
 pub use crate::offline::Toolchain;
 pub use crate::precompile::{Compiled, Outcome, Precompiler};
 pub use crate::targets::{Missing, OfflineCompilers};
+pub use oclbuild_workers::time_limit;
 
 /// The files of packs.
 pub mod packs {

@@ -80,7 +80,7 @@ fn a_crash_or_a_hang_in_a_helper_is_an_error() {
         .set("FAULTS", "source-build=hang")
         .set("OCLBUILD_TIMEOUT", "1");
     project.run(&["--helpers", "k1"]).fails().says("timed out");
-    project.unset("FAULTS").unset("OCLBUILD_TIMEOUT");
+    project.unset("FAULTS").set("OCLBUILD_TIMEOUT", "0");
     project.run(&["--helpers", "k1"]).says("k1 = 1");
     assert_eq!(project.processes(), [""; 0]);
 }

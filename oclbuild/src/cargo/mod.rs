@@ -184,7 +184,7 @@ fn start_workers(project: &Project, jobs: &Jobs, watch: &mut Watch) -> Result<(W
     of_drivers.for_each(|it| _ = watch.variable(it));
     let selector = Selector::parse(&watch.variable(Selector::VARIABLE).unwrap_or_default());
     let timeout = watch.variable("OCLBUILD_TIMEOUT").map(|text| {
-        let limit = config::time_limit(text.parse().unwrap_or(0.0));
+        let limit = oclbuild_workers::time_limit(text.parse().unwrap_or(0.0));
         limit.map_err(|cause| anyhow!("OCLBUILD_TIMEOUT is {text:?}, but {cause}"))
     });
     let timeout = timeout.transpose()?.or(project.settings.timeout);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use oclbuild_core::model::spell;
 use serde::Deserialize;
@@ -160,14 +159,6 @@ fn program(entry: Spanned<Entry>, folder: &Path) -> Result<ProgramConfig, BadSet
     })
 }
 
-/// A time limit from a number of seconds.
-pub fn time_limit(seconds: f64) -> Result<Duration, &'static str> {
-    let limit = Duration::try_from_secs_f64(seconds)
-        .ok()
-        .filter(|it| !it.is_zero());
-    limit.ok_or("a time limit is a positive number of seconds")
-}
-
 /// Adds the file `text`, which lies in `folder`, beneath what the builder has set.
 pub(crate) fn merge(settings: &mut Config, text: &str, folder: &Path) -> Result<(), BadSetting> {
     let file: File = toml::from_str(text).map_err(|error| BadSetting {
@@ -194,7 +185,8 @@ pub(crate) fn merge(settings: &mut Config, text: &str, folder: &Path) -> Result<
     settings.reload = settings.reload.or(file.reload);
     settings.launchers = settings.launchers.or(file.launchers);
     if let Some(seconds) = file.timeout.map(given) {
-        let limit = time_limit(seconds.value).map_err(|cause| seconds.refuse(cause))?;
+        let limit =
+            oclbuild_workers::time_limit(seconds.value).map_err(|cause| seconds.refuse(cause))?;
         settings.timeout.get_or_insert(limit);
     }
     settings.endings.extend(all_given(file.endings));

@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::builder::{Build, Program};
 pub use self::condition::{Condition, When};
-pub use self::file::time_limit;
 pub use self::records::RECORDS;
 pub(crate) use self::records::{Arguments, Record};
 pub use self::settings::Precompile;
