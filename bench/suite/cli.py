@@ -5,7 +5,7 @@
   starts    time the applications and the peers from the kit
   slices    time applications that hold no binary, and their peers, from the kit
   cargo     time what oclbuild adds to a Cargo build
-  report    draw the tables and the chart from the result files
+  report    print the tables; rewrite the goals, the chart and the README's table
 
 These two run only when they are named, after `prepare`:
 
@@ -31,7 +31,8 @@ from .commands import Commands
 from .drivers import DRIVERS, Driver
 from .kit import NO_DRIVER, Kit
 from .process import Failure
-from .report import page
+from .report import page, terminal
+from .report.record import Record
 from .results import CARGO, Key, Results
 from .rig import Rig
 from .rounds import Case, Rounds, matches
@@ -171,7 +172,10 @@ class _Suite:
         self._rounds(CARGO, {}).run(weight.cases(self.work))
 
     def report(self) -> None:
-        print(f"Wrote {page.write(self.options.results)}")
+        record = Record(self.options.results)
+        print(terminal.draw(record))
+        for path in page.write(record):
+            print(f"Wrote {path}")
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ DRIVERS = {
         Driver("nvidia", "NVIDIA", "libnvidia-opencl.so.1", is_gpu=True),
         Driver(
             "intel",
-            "Intel",
+            "Intel CPU",
             str(_INTEL / "intel-ocl-cpu/libintelocl.so"),
             has_cache=False,
             # Python's extensions would load the system's, which is too old for the driver.

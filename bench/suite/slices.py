@@ -75,7 +75,10 @@ class Slices:
         said = dict(word.split("=", 1) for word in finished.output.split() if "=" in word)
         expect("kernels", said["kernels"], str(len(draw)))
         expect("the result", float(said["sum"]), self._set.probe.sum * launches)
-        return finished.sample(ready=(int(said["result"]) - int(said["context"])) / 1e6)
+        context, result = int(said["context"]), int(said["result"])
+        return finished.sample(
+            ready=(result - context) / 1e6, process_ready=(result - finished.start) / 1e6
+        )
 
     def _first(self, name: str, draw: Draw) -> Sample:
         return self._run(name, draw, self._rig.folder())

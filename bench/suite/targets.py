@@ -123,7 +123,8 @@ class Targets:
         said = json.loads(finished.output)
         expect("kernels", said["kernels"], _SET.kernels)
         expect("the origins", [it[: len(origin)] for it in said["origins"]], [origin])
-        return finished.sample(ready=said["ready"])
+        since_start = (said["clock"] - finished.start) / 1e6
+        return finished.sample(ready=said["ready"], process_ready=since_start)
 
     def _fill(self, card: str, bundle: str, origin: str) -> Path:
         """The home that a first start leaves."""

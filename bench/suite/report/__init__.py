@@ -1,1 +1,1 @@
-"""Turns the result files into the tables and the chart of docs/benchmarks.md."""
+"""Turns the result files into tables for the terminal and the docs, and a chart."""

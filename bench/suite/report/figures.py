@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..contenders import PEERS
@@ -23,6 +22,10 @@ class Figure:
     def median(self) -> float:
         return statistics.median(self.samples)
 
+    @property
+    def mean(self) -> float:
+        return statistics.mean(self.samples)
+
     def __str__(self) -> str:
         """As a time, with the median distance from the median as its spread."""
         if len(self.samples) == 1:
@@ -33,7 +36,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Figures:
-    """The results of one driver, or of Cargo."""
+    """One result file."""
 
     name: str
     label: str
@@ -78,10 +81,3 @@ def duration(milliseconds: float) -> str:
 
 def times(ratio: float | None) -> str:
     return MISSING if ratio is None else f"{number(ratio)}×"
-
-
-def table(head: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
-    """Markdown, without the rows that have nothing after their first `labels` cells."""
-    rule = ["---"] * labels + ["--:"] * (len(head) - labels)
-    filled = [row for row in rows if any(cell != MISSING for cell in row[labels:])]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *filled)) if filled else ""

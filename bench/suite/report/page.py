@@ -1,50 +1,33 @@
-"""Fills the parts of docs/benchmarks.md that stand between `<!-- NAME -->` and `<!-- end -->`."""
+"""Fills the parts of the docs that stand between `<!-- NAME -->` and `<!-- end -->`."""
 
 import re
 from pathlib import Path
 
-from ..drivers import DRIVERS
-from ..results import CARGO, Results
-from . import chart, goals, slices, tables, targets
-from .figures import Figures
+from . import chart, goals, summary
+from .record import Record, measured
 
 RECORD = Path("bench/results").absolute()
-_PAGE = Path("docs/benchmarks.md")
+_PAGE, _README = Path("docs/benchmarks.md"), Path("README.md")
 
 
-def write(folder: Path) -> Path:
-    """Results other than the project's record get a copy of the page, beside them."""
-    read = (
-        Figures(it.name, it.label, Results(folder / f"{it.name}.json")) for it in DRIVERS.values()
-    )
-    columns = [it for it in read if it.results.cases]
-    read = (
-        Figures(it.name, it.label, Results(folder / f"slices-{it.name}.json"))
-        for it in DRIVERS.values()
-    )
-    unbuilt = [it for it in read if it.results.cases]
-    cargo = Figures(CARGO, "Cargo", Results(folder / f"{CARGO}.json"))
+def write(record: Record) -> list[Path]:
+    """Results other than the project's record change no docs. They get a chart beside them."""
+    is_the_record = record.folder == RECORD
+    picture = (_PAGE if is_the_record else record.folder / _PAGE.name).with_suffix(".svg")
+    picture.parent.mkdir(parents=True, exist_ok=True)
+    picture.write_text(chart.draw(measured(record.exact.values())))
+    if not is_the_record:
+        return [picture]
     parts = {
-        "machines": tables.machines(columns) if columns else "",
-        "goals": goals.draw(goals.ON_DRIVERS, columns),
-        "sets": tables.sets(columns),
-        "darktable": tables.darktable(columns),
-        "slices": slices.draw(unbuilt),
-        "profile": tables.profile(columns),
-        "memory": tables.memory(columns),
-        "builds": tables.builds(columns),
-        "commands": tables.commands(columns),
-        "targets": targets.draw(folder),
-        "cargo goals": goals.draw(goals.IN_CARGO, [cargo]),
-        "cargo": tables.cargo(cargo),
+        "speed": summary.draw(record).markdown(),
+        "goals": "\n\n".join(it.markdown() for it in goals.draw(record)),
+        "machines": f"{record.machines().markdown()}\n\nThe tools were {record.tools()}.",
     }
-    text = re.sub(
-        r"(?s)<!-- ([a-z ]+) -->\n.*?<!-- end -->",
-        lambda found: f"<!-- {found[1]} -->\n{parts[found[1]]}\n<!-- end -->",
-        _PAGE.read_text(),
-    )
-    page = _PAGE if folder == RECORD else folder / _PAGE.name
-    page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_text(text)
-    page.with_suffix(".svg").write_text(chart.draw(columns))
-    return page
+    for page in (_PAGE, _README):
+        text = re.sub(
+            r"(?s)<!-- ([a-z]+) -->\n.*?<!-- end -->",
+            lambda found: f"<!-- {found[1]} -->\n{parts[found[1]]}\n<!-- end -->",
+            page.read_text(),
+        )
+        page.write_text(text)
+    return [picture, _PAGE, _README]

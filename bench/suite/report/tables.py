@@ -1,4 +1,4 @@
-"""The tables of times. Each function gives one part of the page."""
+"""The tables of starts, builds and commands with binaries for the very device."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,8 @@ from ..commands import COMMANDS
 from ..contenders import CONTENDERS, SCENARIOS
 from ..sets import SETS, THOROUGH
 from ..trace import CALLS
-from .figures import MISSING, Figure, Figures, divide, duration, number, table, times
+from .figures import MISSING, Figure, Figures, divide, duration, number, times
+from .table import Table
 
 _STAGES = ("ready", "result", "process_ready", "process_result")
 
@@ -18,33 +19,17 @@ def _size(figure: Figure | None, unit: int) -> str:
     return f"{number(kib)} KiB" if kib < 1000 else f"{number(kib / 1024)} MiB"
 
 
-def machines(columns: list[Figures]) -> str:
-    def row(figures: Figures) -> list[str]:
-        setting, runs = figures.results.setting, figures.results.runs
-        host = f"{runs[max(runs)]['processor']}, {setting['cores']} cores"
-        return [figures.label, setting["device"], setting["driver"], host, max(runs)[:10]]
-
-    runs = columns[0].results.runs
-    tools = (f"{name} {it}" for name, it in runs[max(runs)].items() if name != "processor")
-    listing = table(["", "Device", "Driver", "Host", "Date"], map(row, columns), 4)
-    return f"{listing}\n\nWith {', '.join(tools)}."
-
-
-def darktable(columns: list[Figures]) -> str:
-    def rows(figures: Figures) -> Iterator[list[str]]:
-        for scenario in ("first", "later", "warming", "warmed"):
-            for name, contender in CONTENDERS.items():
-                cells = [figures.time(f"darktable/{scenario}/{name}", it) for it in _STAGES]
-                yield [SCENARIOS[scenario].label, contender.label, *cells]
+def darktable(figures: Figures) -> Table:
+    def row(scenario: str, name: str) -> list[str]:
+        cells = [figures.time(f"darktable/{scenario}/{name}", it) for it in _STAGES]
+        return [SCENARIOS[scenario].label, CONTENDERS[name].label, *cells]
 
     head = ["Start", "", "Kernels", "Result", "Process: kernels", "Process: result"]
-    return "\n\n".join(
-        f"<details><summary>{it.label}</summary>\n\n{table(head, rows(it), 2)}\n\n</details>"
-        for it in columns
-    )
+    scenarios = ("first", "later", "warming", "warmed")
+    return Table(head, (row(it, name) for it in scenarios for name in CONTENDERS), 2)
 
 
-def sets(columns: list[Figures]) -> str:
+def sets(columns: list[Figures]) -> Table:
     def row(figures: Figures, name: str, scenario: str) -> list[str]:
         case = f"{name}/{scenario}"
         ours, peer = figures.get(f"{case}/preload|kernel"), figures.get(f"{case}/peers")
@@ -59,10 +44,10 @@ def sets(columns: list[Figures]) -> str:
 
     scenarios = ("first", "later", "one-first", "one-later")
     rows = (row(it, name, scenario) for it in columns for name in SETS for scenario in scenarios)
-    return table(["", "Set", "Start", "oclbuild", "Floor", "Best peer", "Peer ÷ ours"], rows, 3)
+    return Table(["", "Set", "Start", "oclbuild", "Floor", "Best peer", "Peer ÷ ours"], rows, 3)
 
 
-def profile(columns: list[Figures]) -> str:
+def profile(columns: list[Figures]) -> Table:
     def rows(figures: Figures) -> Iterator[list[str]]:
         for scenario in ("profile-first", "profile-later"):
             for way in ("preload", "each"):
@@ -72,10 +57,10 @@ def profile(columns: list[Figures]) -> str:
                 yield [figures.label, SCENARIOS[scenario].label, CONTENDERS[way].label, *cells]
 
     head = ["", "Start", "", "All", *(f"`{it}`" for it in CALLS), "Ours"]
-    return table(head, (row for it in columns for row in rows(it)), 3)
+    return Table(head, (row for it in columns for row in rows(it)), 3)
 
 
-def memory(columns: list[Figures]) -> str:
+def memory(columns: list[Figures]) -> Table:
     cases = {
         "1 program of 10": "generated-10/one-first/kernel",
         "1 program of 1,000": "generated-1000/one-first/kernel",
@@ -85,24 +70,31 @@ def memory(columns: list[Figures]) -> str:
         [label, *(_size(it.get(case, "kib"), 1024) for it in columns)]
         for label, case in cases.items()
     )
-    return table(["Resident memory gained", *(it.label for it in columns)], rows)
+    return Table(["Resident memory gained", *(it.label for it in columns)], rows)
 
 
-def builds(columns: list[Figures]) -> str:
+def builds(columns: list[Figures]) -> Table:
+    cases = {
+        "First": "build/release",
+        "One after another": "build/serial",
+        "Rebuild": "rebuild/release",
+        "Rebuild, debug": "rebuild/debug",
+        "Comment": "comment/release",
+        "Edit": "edit/release",
+        "Edit, mode `check`": "edit/check",
+    }
+
     def row(figures: Figures, name: str) -> list[str]:
-        first = f"{name}/build/release"
-        cases = (first, f"{name}/build/serial", f"{name}/rebuild/release", f"{name}/edit/release")
-        return [
-            *(figures.label, name),
-            *(figures.time(it, "process") for it in (*cases, f"{name}/rebuild/debug")),
-            _size(figures.get(first, "bundle_bytes"), 1),
-        ]
+        cells = (figures.time(f"{name}/{it}", "process") for it in cases.values())
+        bundle = figures.get(f"{name}/build/release", "bundle_bytes")
+        return [figures.label, name, *cells, _size(bundle, 1)]
 
-    head = ["", "Set", "First", "One after another", "Rebuild", "Edit", "Rebuild, debug", "Bundle"]
-    return table(head, (row(it, name) for it in columns for name in SETS), 2)
+    return Table(
+        ["", "Set", *cases, "Bundle"], (row(it, name) for it in columns for name in SETS), 2
+    )
 
 
-def commands(columns: list[Figures]) -> str:
+def commands(columns: list[Figures]) -> Table:
     pairs = [(it, name) for it in columns for name in THOROUGH]
     cases = {f"`{it.replace('-', ' ')}`": f"command/{it}" for it in COMMANDS}
     cases["`pack --jobs 1`, empty cache"] = "pack/one-worker"
@@ -111,10 +103,10 @@ def commands(columns: list[Figures]) -> str:
         [label, *(it.time(f"{name}/{case}", "process") for it, name in pairs)]
         for label, case in cases.items()
     )
-    return table(["", *(f"{it.label}, {name}" for it, name in pairs)], rows)
+    return Table(["", *(f"{it.label}, {name}" for it, name in pairs)], rows)
 
 
-def cargo(figures: Figures) -> str:
+def cargo(figures: Figures) -> Table:
     def count(metric: str) -> str:
         found = figures.get("tiny/tree/runtime", metric)
         return f"{found.median:.0f}" if found else MISSING
@@ -135,4 +127,4 @@ def cargo(figures: Figures) -> str:
     ]
     rows += [["Other crates that the runtime links", count("linked")]]
     rows += [["The same, with macros and build dependencies", count("built")]]
-    return table(["", figures.label], rows)
+    return Table(["", figures.label], rows)

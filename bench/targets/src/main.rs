@@ -44,7 +44,7 @@ fn map(file: &str) -> Result<&'static [u8]> {
 
 fn start(bytes: &'static [u8]) -> Result<Value> {
     let context = harness::context()?;
-    let began = Instant::now();
+    let began = harness::now();
     let library = oclbuild_runtime::Bundle::new(bytes).load(&context)?;
     library.preload()?;
     let (mut programs, mut kernels) = (Vec::new(), Vec::new());
@@ -55,14 +55,15 @@ fn start(bytes: &'static [u8]) -> Result<Value> {
         }
         programs.push(program);
     }
-    let ready = began.elapsed().as_secs_f64() * 1e3;
+    let clock = harness::now();
+    let ready = (clock - began) as f64 / 1e6;
     let describe = |it: &oclbuild_runtime::Program| {
         let origin = it.origin().to_string();
         let word = origin.split(' ').next().unwrap_or_default();
         it.target().unwrap_or_else(|| word.to_owned())
     };
     let origins = BTreeSet::from_iter(programs.iter().map(describe));
-    Ok(json!({ "ready": ready, "kernels": kernels.len(), "origins": origins }))
+    Ok(json!({ "ready": ready, "clock": clock, "kernels": kernels.len(), "origins": origins }))
 }
 
 /// The runtime itself would use no binary here, since these devices cannot run its probe.
