@@ -96,8 +96,13 @@ impl Program {
     /// binary has no log: the build has shown its warnings.
     pub fn build_log(&self) -> String {
         let built = &lock(&self.0.state).built;
-        let stored = built.stored_log.clone();
-        stored.unwrap_or_else(|| built.program.log(built.device))
+        let Some((log, anchors)) = &built.stored_log else {
+            return built.program.log(built.device);
+        };
+        let source = || self.0.loader.cutting.source(&self.0.definition).ok();
+        let source = (!anchors.list.is_empty()).then(source).flatten();
+        let moved = source.and_then(|it| anchors.moved(log, &it.text));
+        moved.unwrap_or_else(|| log.clone())
     }
 
     /// The driver's binary for its first device. PoCL finishes compiling to answer this.

@@ -60,7 +60,8 @@ impl Library {
             .flatten()
         {
             let mut by_text = definition.clone();
-            by_text.record.unit.source = slice.digest(&definition.record.unit.options);
+            let (source, code) = slice.digests();
+            (by_text.record.unit.source, by_text.record.unit.code) = (source, Some(code));
             // The defines are part of that text, and the sizes only say what to prepare.
             by_text.record.unit.work_groups.clear();
             let overhead = loader.vendor.compile_overhead;

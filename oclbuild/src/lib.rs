@@ -58,7 +58,7 @@ use std::path::Path;
 pub use anyhow::{Error, Result};
 use oclbuild_core::Environment;
 
-pub use crate::config::{Build, Condition, Precompile, Program, When};
+pub use crate::config::{Build, Condition, Precompile, Profile, Program, When};
 
 /// The whole build step, for the `.cl` files below `dir`. It also reads `oclbuild.toml` beside
 /// `Cargo.toml`, if there is one.

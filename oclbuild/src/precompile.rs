@@ -9,7 +9,8 @@ use oclbuild_core::cache::{Cache, Unusable};
 use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::compile::{CompileError, Compiler, Emit, Job, compile_and_store};
 use oclbuild_core::format::bundle::{Bundle, ProgramRecord};
-use oclbuild_core::model::{Binary, Device, Digest, Provenance};
+use oclbuild_core::format::codec::FormatError;
+use oclbuild_core::model::{Anchors, Binary, Device, Digest, Hasher, Provenance, Source, Unit};
 use oclbuild_core::resolve::{self, Candidate, Miss, Origin, Query, Resolver, Shipped};
 use oclbuild_workers::{LocalDevice, Workers};
 
@@ -29,6 +30,24 @@ pub enum Outcome {
     Skipped(String),
     /// There is no binary.
     Failed(CompileError),
+}
+
+impl Outcome {
+    /// A stored binary, with its log brought in step with today's `source`.
+    pub(crate) fn found(
+        mut binary: Binary,
+        origin: Origin,
+        source: impl FnOnce() -> std::result::Result<Source, FormatError>,
+    ) -> Result<Self> {
+        let info = &mut binary.info;
+        if !info.anchors.list.is_empty() {
+            let text = source()?.text;
+            if let Some(log) = info.anchors.moved(&info.log, &text) {
+                (info.anchors, info.log) = (Anchors::new(&log, &text), log);
+            }
+        }
+        Ok(Self::Built(binary, origin))
+    }
 }
 
 /// One program on one device.
@@ -70,7 +89,8 @@ pub struct Precompiler<'a> {
     pub cache: Option<&'a Cache>,
     /// The variables that drivers see.
     pub environment: &'a Environment,
-    /// What to make. Only machine code is cached.
+    /// What to make. Only machine code and diagnostics are cached. For diagnostics, a program goes
+    /// only to the first device that takes it.
     pub emit: Emit,
 }
 
@@ -84,7 +104,9 @@ impl Precompiler<'_> {
         devices: &'a [LocalDevice],
         progress: &(dyn Fn(&Compiled) + Sync),
     ) -> Result<Vec<Compiled<'a>>> {
-        let cache = self.cache.filter(|_| self.emit == Emit::MachineCode);
+        let cache = self
+            .cache
+            .filter(|_| matches!(self.emit, Emit::MachineCode | Emit::Diagnostics));
         let resolver = |it: &LocalDevice| Resolver {
             shipped: shipped.clone(),
             cache: cache.ok_or(Miss::NoCache(Unusable::Off)),
@@ -99,10 +121,17 @@ impl Precompiler<'_> {
         // Device by device, so that workers are reused; the longest first, so that none ends late.
         let mut programs = bundle.units()?;
         programs.sort_by_key(|it| Reverse(it.1.weight));
-        let tasks = Vec::from_iter(
-            each.iter()
-                .flat_map(|it| programs.iter().map(move |program| (it, program))),
-        );
+        let mut tasks = Vec::new();
+        for (index, compiler) in each.iter().enumerate() {
+            let is_checked = |unit: &Unit| {
+                let mut earlier = devices[..index].iter().map(|it| &it.device.identity);
+                self.emit == Emit::Diagnostics
+                    && earlier
+                        .any(|it| unit.unmet(it).is_none() && unit.unlisted_version(it).is_none())
+            };
+            let open = programs.iter().filter(|it| !is_checked(&it.1.unit));
+            tasks.extend(open.map(|program| (compiler, program)));
+        }
         let begun = AtomicUsize::new(0);
         let results = self.jobs.map(
             &tasks,
@@ -142,27 +171,37 @@ impl Precompiler<'_> {
         compiler: &dyn Compiler,
     ) -> Result<Outcome> {
         let failed = |cause: &str| Outcome::Failed(CompileError::Failed(cause.into()));
-        let origin = match look_up(resolver, query) {
-            (Some(binary), origin) => return Ok(Outcome::Built(binary, origin)),
-            _ if resolver.ban.is_some() => {
-                return Ok(failed(
-                    "a variable of the driver makes it read a file that cannot be keyed",
-                ));
-            }
-            (None, origin) => origin,
-        };
+        let (is_check, cache) = (
+            self.emit == Emit::Diagnostics,
+            resolver.cache_for(query).ok(),
+        );
+        let (mut stored, origin) = look_up(resolver, query);
+        let mut key = query.key;
+        if is_check {
+            // Diagnostics have a key of their own, so that nobody takes them for a binary.
+            key = Hasher::new("diagnostics").field("key", key.0).finish();
+            stored = stored.or_else(|| cache?.binary(&key).ok());
+        } else if stored.is_none() && resolver.ban.is_some() {
+            return Ok(failed(
+                "a variable of the driver makes it read a file that cannot be keyed",
+            ));
+        }
+        if let Some(binary) = stored {
+            return Outcome::found(binary, origin, || bundle.source(name, unit));
+        }
         let (source, options) = (bundle.source(name, unit)?, query.options.clone());
         // The unit of a recorded text lacks the sizes that its kernels require, since the
         // application finds its key without reading them.
-        let work_groups = BTreeSet::from_iter(unit.work_groups.iter().chain(sizes.values()));
+        let work_groups = unit.work_groups.iter().chain(sizes.values());
+        let work_groups = BTreeSet::from_iter(work_groups.filter(|_| !is_check));
         let job = Job {
             source,
             options,
             work_groups: work_groups.into_iter().copied().collect(),
             emit: self.emit,
         };
-        let keys = [(query.device.digest, query.key)];
-        let made = compile_and_store(compiler, &job, resolver.cache_for(query).ok(), &keys);
+        let keys = [(query.device.digest, key)];
+        let made = compile_and_store(compiler, &job, cache, &keys);
         Ok(
             match (
                 made.map(|mut it| it.0.binaries.pop()),

@@ -194,7 +194,8 @@ fn a_cut_altered_or_newer_pack_is_named_with_the_cause() {
             "a checksum does not match",
             true,
         ),
-        (changed(16, 1), "it has format version 3", false),
+        (changed(16, 7), "it has format version 4", false),
+        (changed(16, 1), "newer than its version", true),
         (
             b"version 1 of a pointer file".to_vec(),
             "it does not start as",
@@ -321,7 +322,7 @@ fn no_cut_and_no_changed_bit_of_a_pack_goes_unnoticed() {
 /// The key of version 1 hashed the flattened text, so these programs include in every way there is.
 #[test]
 fn every_entry_of_each_version_of_pack_still_hits() {
-    for (version, folder) in [(1, "v1-includes"), (2, "v2")] {
+    for (version, folder) in [(1, "v1-includes"), (2, "v2"), (3, "v3")] {
         let root = checkout().join("tests/fixtures/packs").join(folder);
         let [path] = packs::files_in(&root.join(packs::FOLDER))
             .try_into()
@@ -330,7 +331,10 @@ fn every_entry_of_each_version_of_pack_still_hits() {
         assert_eq!(bytes[16], version);
         let project = Project::new(&[]);
         let run = Run::of(project.script().env("CARGO_MANIFEST_DIR", root));
-        assert_eq!(run.succeeds().warnings(), "");
+        // The sources of version 3 have had comments added since, which moved its one warning.
+        let warnings = run.succeeds().warnings();
+        assert_eq!(warnings.is_empty(), version < 3);
+        assert_eq!(warnings.contains("kernels/scale.cl:6:15"), version == 3);
         let bundle = fs::read(project.bundle()).unwrap();
         let pack = Pack::from_bytes(&bytes).unwrap();
         assert_eq!(pack.to_bytes(), bytes);

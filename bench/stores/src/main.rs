@@ -15,9 +15,7 @@ use oclbuild_core::cache::{Cache, CacheSettings, FileType};
 use oclbuild_core::compile::opencl;
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
-use oclbuild_core::model::Hasher;
-use oclbuild_core::model::Identity;
-use oclbuild_core::model::Target;
+use oclbuild_core::model::{Device, Hasher, Identity};
 use serde_json::json;
 
 fn main() -> Result<()> {
@@ -69,7 +67,7 @@ fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
         fs::create_dir_all(path("cl").parent().unwrap_or(folder))?;
         fs::write(path("cl"), bundle.source(name, &record.unit)?.text)?;
         options = record.unit.options_for(&[&device]);
-        let key = record.unit.key(&options, &Target::Device(device.digest()));
+        let key = record.unit.key(&options, &Device::from(device.clone()).target());
         let embedded = bundle.binary(&key)?.map(<[u8]>::to_vec);
         if let Some(packed) = embedded.or_else(|| Some(cache.binary(&key).ok()?.compressed)) {
             let binary = codec::decompress(&packed)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::lexer::{Lexeme, TokenKind};
+use super::lexer::{Lexeme, Token, TokenKind};
 use super::macros::Macro;
 
 /// The file that an include names.
@@ -70,6 +70,8 @@ pub struct Directive {
     pub next_line: u32,
     /// The number of the file's code tokens that come before it.
     pub position: usize,
+    /// Its tokens after the `#`, or all four of a `_Pragma`.
+    pub tokens: Vec<Token>,
     /// What it does.
     pub kind: DirectiveKind,
 }

@@ -1,8 +1,9 @@
 //! One source file, split into code and directives. Nothing is expanded here, so a header is read
 //! once however many programs include it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::digest::FileDigests;
 use super::directive::{Directive, DirectiveKind, INCLUDE_LEVEL, pragma_text};
 use super::lexer::{Lexeme, Lexer, Token, TokenKind};
 use crate::limits;
@@ -36,6 +37,8 @@ pub struct SourceFile {
     pub(super) nesting: usize,
     /// Each `__INCLUDE_LEVEL__`, in code or in a directive.
     pub(crate) include_levels: Vec<Token>,
+    /// Its digests without comments, once a key has needed them.
+    pub(super) digests: OnceLock<FileDigests>,
 }
 
 impl SourceFile {
@@ -54,6 +57,7 @@ impl SourceFile {
             braces: Vec::new(),
             nesting: 0,
             include_levels: Vec::new(),
+            digests: OnceLock::new(),
         };
         let read = text.and_then(|text| {
             let read = file.read(&text);
@@ -132,6 +136,7 @@ impl SourceFile {
             line: hash.line,
             next_line: lexer.line,
             position: self.code.len(),
+            tokens: tokens.clone(),
             kind: DirectiveKind::read(&words),
         });
         if let ([pragma, pack, ..], [_, first, .., last]) = (&words[..], &tokens[..])
@@ -160,12 +165,13 @@ impl SourceFile {
         {
             let kind = DirectiveKind::pragma(&Lexeme::list(&pragma_text(&literal.lexeme(text))));
             if !matches!(kind, DirectiveKind::Other) {
-                self.code.truncate(position);
+                let tokens = self.code.split_off(position);
                 self.directives.push(Directive {
                     span: operator.start as usize..close.end as usize,
                     line: operator.line,
                     next_line: close.line,
                     position,
+                    tokens,
                     kind,
                 });
             }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::digest::code_digests;
 use super::directive::{DirectiveKind, Header};
 use super::lexer::{Lexeme, TokenKind};
 use super::predefined::Assumptions;
 use super::{Flattened, Flattener, SourceError, SourceFile, paths};
-use crate::model::{Digest, Hasher, Unit};
+use crate::model::{CodeDigests, Digest, Hasher, Unit};
 
 /// The answer to an include.
 pub enum Lookup {
@@ -93,9 +94,27 @@ pub struct IncludeGraph {
 }
 
 impl IncludeGraph {
-    /// The digest of the program that has these `files` and the signatures `kernels`. The files
-    /// decide its text under any defines, so a key can be found without flattening anything.
-    pub fn digest(&self, files: &[Arc<SourceFile>], kernels: &BTreeMap<String, u64>) -> Digest {
+    /// The digests of the program that has these `files` and the signatures `kernels`: to the byte,
+    /// and without comments. The files decide its text under any defines, so a key can be found
+    /// without flattening anything.
+    pub fn digests(
+        &self,
+        files: &[Arc<SourceFile>],
+        kernels: &BTreeMap<String, u64>,
+    ) -> (Digest, CodeDigests) {
+        let files = Vec::from_iter(files.iter().map(|it| &**it));
+        let text = self.digest(&Vec::from_iter(files.iter().map(|it| it.digest)), kernels);
+        let structure = self.digest(&vec![Digest::default(); files.len()], kernels);
+        let combine = |each: &[Digest]| {
+            let mut hasher = Hasher::new("code");
+            hasher.field("program", structure.0);
+            each.iter().for_each(|it| _ = hasher.field("file", it.0));
+            hasher.finish()
+        };
+        (text, code_digests(&files, combine))
+    }
+
+    fn digest(&self, files: &[Digest], kernels: &BTreeMap<String, u64>) -> Digest {
         let mut hasher = Hasher::new("files");
         self.roots
             .iter()
@@ -104,7 +123,7 @@ impl IncludeGraph {
             hasher
                 .field("name", name)
                 .field("same as", first)
-                .field("file", file.digest.0);
+                .field("file", file.0);
         }
         for ((from, it), found) in &self.answers {
             let form = [it.is_angled, it.is_next].map(u8::from);

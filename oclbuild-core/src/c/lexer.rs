@@ -4,6 +4,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+/// The characters that make a trigraph after `??`.
+pub(super) const TRIGRAPHS: &[u8] = b"=/'()!<>-";
+
 /// What a token is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenKind {
@@ -162,7 +165,7 @@ impl<'a> Lexer<'a> {
                 return byte;
             }
             if let [b'?', b'?', third, ..] = self.text[self.at..]
-                && let Some(index) = b"=/'()!<>-".iter().position(|&it| it == third)
+                && let Some(index) = TRIGRAPHS.iter().position(|&it| it == third)
             {
                 (byte, self.width, self.is_disguised) = (b"#\\^[]|{}~"[index], 3, true);
             }

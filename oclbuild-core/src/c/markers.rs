@@ -89,7 +89,8 @@ impl SourceMap {
         Self { runs }
     }
 
-    fn original(&self, line: u32) -> Option<Location> {
+    /// Where the `line` of the flattened text came from.
+    pub(super) fn original(&self, line: u32) -> Option<Location> {
         let after = self.runs.partition_point(|run| run.first_line <= line);
         let run = self.runs.get(after.checked_sub(1)?)?;
         Some(Location {

@@ -39,7 +39,9 @@
 //! 5. The build reads `fill` once for each `cell`. The two readings differ, so `fill` gets no
 //!    launcher. Had they agreed, it would get one, and the device's compiler would confirm it.
 
+mod anchor;
 mod define;
+mod digest;
 pub mod directive;
 pub mod evaluate;
 mod expand;

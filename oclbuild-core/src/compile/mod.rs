@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use self::opencl::{CallError, ClProgram};
 use crate::cache::{Cache, FileType};
 use crate::format::entry;
-use crate::model::{Binary, Contradiction, Digest, Source};
+use crate::model::{Anchors, Binary, Contradiction, Digest, Source};
 
 /// How far a compiler is to take a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub enum Emit {
     Program,
     /// To such a program, and to the driver's binary where that costs nothing more.
     ProgramAndFreeBinary,
+    /// To its log and its kernels. They come in a [`Binary`] that has no bytes.
+    Diagnostics,
     /// To the driver's own binary, verified, even where that is an intermediate form.
     Intermediate,
     /// To verified machine code.
@@ -100,7 +102,10 @@ pub fn compile_and_store(
     cache: Option<&Cache>,
     keys: &[(Digest, Digest)],
 ) -> Result<(Output, usize), CompileError> {
-    let output = compiler.compile(job)?;
+    let mut output = compiler.compile(job)?;
+    for Binary { info, .. } in &mut output.binaries {
+        info.anchors = Anchors::new(&info.log, &job.source.text);
+    }
     let store = |binary: &Binary| {
         let (cache, (_, key)) = (cache?, keys.iter().find(|it| it.0 == binary.info.target)?);
         // Another process may have stored a better one meanwhile.

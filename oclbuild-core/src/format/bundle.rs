@@ -35,7 +35,7 @@ use crate::model::{Template, Unit};
 
 const FORMAT: Format = Format {
     magic: *b"\x89oclbuild:bundle",
-    version: 2,
+    version: 3,
 };
 
 /// What holds for the whole bundle.

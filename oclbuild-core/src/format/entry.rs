@@ -12,7 +12,7 @@ use crate::model::Binary;
 use crate::model::Digest;
 
 const MAGIC: &[u8; 8] = b"oclbuild";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// The bytes before the payload.
 pub const HEADER: usize = 48;
@@ -27,12 +27,12 @@ pub fn header(key: &Digest, payload: &[u8]) -> Vec<u8> {
 
 /// The payload that holds `binary`.
 pub fn encode(binary: &Binary) -> Vec<u8> {
-    super::pack_v2::encode_binary(binary)
+    super::pack_v3::encode_binary(binary)
 }
 
 /// Reads such a payload.
 pub fn decode(payload: &[u8]) -> Result<Binary, FormatError> {
-    super::pack_v2::decode_binary(payload)
+    super::pack_v3::decode_binary(payload)
 }
 
 /// The payload of `entry`, if it is whole and belongs to `key`.

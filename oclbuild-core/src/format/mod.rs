@@ -10,3 +10,4 @@ pub mod entry;
 pub mod pack;
 mod pack_v1;
 mod pack_v2;
+mod pack_v3;

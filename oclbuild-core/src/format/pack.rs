@@ -1,13 +1,14 @@
 //! Packs: the binaries of one device and driver, in a file that travels with a crate.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use super::archive::{Format, Items, tagged};
 use super::bundle::Bundle;
 use super::codec::{self, FormatError};
-use super::{pack_v1, pack_v2};
+use super::{pack_v1, pack_v2, pack_v3};
 use crate::model::architecture::probe_key;
-use crate::model::{Binary, Device, Digest};
+use crate::model::{Binary, Device, Digest, Unit};
 
 /// One binary in a pack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,9 +36,10 @@ type Decoder = fn(&[u8]) -> Result<Binary, FormatError>;
 type Encoder = fn(&Binary) -> Vec<u8>;
 
 /// For each version from 1 on, the tag of its entries and how their binaries are laid out.
-const VERSIONS: [(u8, Decoder, Encoder); 2] = [
+const VERSIONS: [(u8, Decoder, Encoder); 3] = [
     (b'e', pack_v1::decode_binary, pack_v1::encode_binary),
     (b'b', pack_v2::decode_binary, pack_v2::encode_binary),
+    (b'c', pack_v3::decode_binary, pack_v3::encode_binary),
 ];
 
 impl Pack {
@@ -50,13 +52,10 @@ impl Pack {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
         const MALFORMED: FormatError = FormatError::Damaged("an item is missing or misnamed");
         let open = |version| {
-            Format {
-                magic: Self::MAGIC,
-                version,
-            }
-            .open(bytes)
+            let magic = Self::MAGIC;
+            Ok((version, Format { magic, version }.open(bytes)?))
         };
-        let archive = match open(Self::VERSION) {
+        let (stated, archive) = match open(Self::VERSION) {
             Err(FormatError::Version { found, .. }) if (1..Self::VERSION).contains(&found) => {
                 open(found)
             }
@@ -70,6 +69,9 @@ impl Pack {
         let mut entries = BTreeMap::new();
         for (version, (tag, decode, _)) in (1..).zip(VERSIONS) {
             for key in archive.names(tag) {
+                if version > stated {
+                    return Err(FormatError::Damaged("an entry is newer than its version"));
+                }
                 let value = archive.get(&tagged(tag, key))?.ok_or(MALFORMED)?;
                 let ((bundle, program), rest) = codec::decode(value)?;
                 let entry = Entry {
@@ -114,18 +116,19 @@ impl Pack {
         let mut keys = BTreeMap::new();
         for (name, record) in bundle.units()? {
             let options = record.unit.options_for(&[&self.device.identity]);
-            let today = record.unit.key(&options, &self.device.target());
-            let old = has_version_1
-                .then(|| pack_v1::unit(bundle, name, &record.unit))
-                .flatten();
-            let mut stored = [today]
-                .into_iter()
-                .chain(old.map(|it| it.key(&options, &self.device.target())));
-            keys.extend(
-                stored
-                    .find(|it| self.entries.contains_key(it))
-                    .map(|it| (today, it)),
-            );
+            let key = |unit: &Unit| unit.key(&options, &self.device.target());
+            let today = key(&record.unit);
+            // Versions 1 and 2 keyed the source to the byte, each in its own way.
+            let version_2 = Unit {
+                code: None,
+                ..record.unit
+            };
+            let version_1 = iter::once_with(|| pack_v1::unit(bundle, name, &version_2));
+            let version_1 = version_1.take(has_version_1.into()).flatten();
+            let mut stored = ([today, key(&version_2)].into_iter())
+                .chain(version_1.map(|it| key(&it)))
+                .filter(|it| self.entries.contains_key(it));
+            keys.extend(stored.next().map(|it| (today, it)));
         }
         let probe = probe_key(&self.device);
         keys.extend(self.entries.contains_key(&probe).then_some((probe, probe)));

@@ -103,6 +103,7 @@ pub(super) fn decode_binary(bytes: &[u8]) -> Result<Binary, FormatError> {
         target: Digest(target),
         provenance: listed(&PROVENANCES, provenance)?,
         log,
+        anchors: Anchors::default(),
         kernels: kernels.into_iter().map(kernel).collect::<Result<_, _>>()?,
         contradictions: Vec::new(),
         tested: Vec::new(),

@@ -26,6 +26,8 @@ pub struct BinaryInfo {
     pub provenance: Provenance,
     /// The compiler's log, so that warnings survive a cache hit.
     pub log: String,
+    /// What the places in that log point at.
+    pub anchors: Anchors,
     /// Its kernels, unless it was only fetched.
     pub kernels: Vec<KernelInfo>,
     /// The launchers that its compiler did not confirm.
@@ -33,6 +35,26 @@ pub struct BinaryInfo {
     /// If an offline compiler made it, the extensions and features that its source names. A card
     /// must agree with that compiler on each.
     pub tested: Vec<String>,
+}
+
+/// Ties the places in a log to tokens, so that they can follow an edit to comments or layout.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anchors {
+    /// The digest of the text in which the log's lines and columns are right.
+    pub text: Digest,
+    /// The places, in the order of the log.
+    pub list: Vec<Anchor>,
+}
+
+/// One `line:column` in a log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anchor {
+    /// The offset in the log at which it starts.
+    pub start: u32,
+    /// The offset at which it ends.
+    pub end: u32,
+    /// The number of the token that it points at and the offset into that, if it points at one.
+    pub token: Option<(u32, u32)>,
 }
 
 /// A binary in the form in which it is stored.

@@ -32,6 +32,11 @@ impl Defines {
         self.0.keys()
     }
 
+    /// Their values.
+    pub(super) fn values(&self) -> impl Iterator<Item = &str> {
+        self.0.values().map(|it| &*it.1)
+    }
+
     /// The first macro without parameters that `other` lacks or gives another value.
     pub fn first_changed(&self, other: &Self) -> Option<&String> {
         let mut constants = self.0.iter().filter(|(_, it)| it.0.is_empty());

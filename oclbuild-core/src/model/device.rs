@@ -84,7 +84,8 @@ impl Device {
     pub fn target(&self) -> Target {
         match self.identity.offline_target() {
             Some(_) => Target::Architecture(self.digest),
-            None => Target::Device(self.digest),
+            None if self.identity.variables.is_empty() => Target::Device(self.digest),
+            None => Target::ConfiguredDevice(self.digest),
         }
     }
 }

@@ -5,6 +5,7 @@ mod binary;
 mod defines;
 mod device;
 mod key;
+mod layout;
 mod scope;
 mod selector;
 mod source;
@@ -12,5 +13,6 @@ mod unit;
 mod variant;
 
 pub use self::{
-    binary::*, defines::*, device::*, key::*, scope::*, selector::*, source::*, unit::*, variant::*,
+    binary::*, defines::*, device::*, key::*, layout::*, scope::*, selector::*, source::*, unit::*,
+    variant::*,
 };

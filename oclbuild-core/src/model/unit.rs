@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Defines, Digest, Hasher, Identity, Scope, Version};
+use super::{CodeDigests, Defines, Detail, Digest, Hasher, Identity, Scope, Version};
 
 /// The OpenCL C version to compile as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ impl Default for Standard {
 pub enum Target {
     /// Just the device and driver whose identity has this digest.
     Device(Digest),
+    /// The same, under vendor variables. They can give the compiler options that we do not see.
+    ConfiguredDevice(Digest),
     /// Any card of one architecture. The digest is that of an
     /// [`OfflineTarget`](super::architecture::OfflineTarget)'s identity, which names its compiler.
     Architecture(Digest),
@@ -38,7 +40,7 @@ impl Target {
     /// A digest that no other target has.
     pub fn digest(&self) -> Digest {
         match self {
-            Self::Device(digest) | Self::Architecture(digest) => *digest,
+            Self::Device(it) | Self::ConfiguredDevice(it) | Self::Architecture(it) => *it,
         }
     }
 }
@@ -46,8 +48,10 @@ impl Target {
 /// All that goes into a binary apart from its target.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unit {
-    /// The digest of the program's source.
+    /// The digest of the program's source, to the byte.
     pub source: Digest,
+    /// Its digests without comments. A unit that has none is keyed by `source`.
+    pub code: Option<CodeDigests>,
     /// Macros that go in front of the source.
     pub defines: Defines,
     /// The kernels to compile, if that is not all of them.
@@ -107,6 +111,7 @@ impl Unit {
         // No `..` here: a new field must not be able to stay out of the key.
         let Self {
             source,
+            code,
             defines,
             kernels,
             standard: _,
@@ -115,6 +120,12 @@ impl Unit {
             requires: _,
             scope: _,
         } = self;
+        let seen = match target {
+            Target::ConfiguredDevice(_) => Detail::Text,
+            _ => (defines.values().map(Detail::seen_by_macro))
+                .fold(Detail::seen_by_options(options), Detail::max),
+        };
+        let source = code.as_ref().and_then(|it| it.at(seen)).unwrap_or(source);
         let mut hasher = Hasher::new("binary");
         hasher
             .field("source", source.0)

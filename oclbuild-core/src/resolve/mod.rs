@@ -21,7 +21,9 @@ use crate::format::bundle::Bundle;
 use crate::format::codec::FormatError;
 use crate::format::pack::Pack;
 use crate::model::architecture::{Architecture, Card};
-use crate::model::{Binary, BinaryInfo, Device, Digest, Hasher, Identity, Provenance, Unit};
+use crate::model::{
+    Anchors, Binary, BinaryInfo, Device, Digest, Hasher, Identity, Provenance, Unit,
+};
 
 /// The binaries that ship with an application.
 #[derive(Clone, Default)]
@@ -89,6 +91,7 @@ impl<'a> Shipped<'a> {
             target: device.digest,
             provenance: Provenance::Shippable,
             log: String::new(),
+            anchors: Anchors::default(),
             kernels: Vec::new(),
             contradictions: bundle.contradictions(key).map_err(Miss::Damaged)?,
             tested: bundle.tested(key).map_err(Miss::Damaged)?,

@@ -15,7 +15,7 @@ use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::model::architecture::{Architecture, Card};
-use oclbuild_core::model::{Contradiction, Device, Digest, Identity};
+use oclbuild_core::model::{Anchors, Contradiction, Device, Digest, Identity};
 use oclbuild_core::resolve::{self, Candidate, Query, Resolver, Shipped};
 
 use crate::cutting::Cutting;
@@ -56,7 +56,7 @@ pub(crate) struct Built {
     /// The architecture whose binary it was made from.
     pub architecture: Option<Architecture>,
     /// The log of the compile that made its stored binary.
-    pub stored_log: Option<String>,
+    pub stored_log: Option<(String, Anchors)>,
     /// The quarantine's names for the stored binaries that it was made from.
     pub ids: Vec<Digest>,
     /// The launchers that do not fit it.
@@ -312,7 +312,8 @@ impl Loader {
             {
                 Ok(program) => {
                     let architecture = binaries[0].0.architecture.clone();
-                    let stored_log = Some(binaries[0].0.info.log.clone());
+                    let info = &binaries[0].0.info;
+                    let stored_log = Some((info.log.clone(), info.anchors.clone()));
                     let contradictions = binaries
                         .into_iter()
                         .flat_map(|it| it.0.info.contradictions)

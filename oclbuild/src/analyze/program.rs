@@ -137,7 +137,8 @@ pub(super) fn read(
         kernels.entry(name.clone()).or_insert(0);
     }
     let sizes = own.filter_map(|it| Some((it.name.clone(), it.required_size?)));
-    unit.source = includes.digest(&files, &kernels);
+    let (source, code) = includes.digests(&files, &kernels);
+    (unit.source, unit.code) = (source, Some(code));
 
     let readers = program.files.iter().zip(&program.readers);
     let read = Vec::from_iter(

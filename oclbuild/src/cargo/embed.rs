@@ -9,27 +9,12 @@ use oclbuild_core::format::pack::Pack;
 use oclbuild_core::model::{Contradiction, Scope};
 use oclbuild_core::resolve::{Query, Resolver, Shipped};
 
+use super::policy::Policy;
 use crate::analyze::Analysis;
-use crate::config::Precompile;
 use crate::diagnostics::Report;
 use crate::error::Result;
 use crate::packs;
 use crate::precompile::{Compiled, Outcome, look_up};
-
-/// The circumstances of a build.
-#[derive(Clone, Copy)]
-pub(super) struct Policy {
-    pub mode: Precompile,
-    /// Whether whoever builds can mend the kernels, rather than merely depends on the crate.
-    pub is_author: bool,
-}
-
-impl Policy {
-    /// Whether a missing binary is an error.
-    pub fn is_strict(self) -> bool {
-        matches!(self.mode, Precompile::Require | Precompile::Locked)
-    }
-}
 
 /// What `packs` have for the programs of `sources`, and a report of the programs that they lack
 /// and that this machine's devices have not `compiled` either.
@@ -54,7 +39,9 @@ pub(super) fn from_packs<'a>(
                     program,
                     device,
                     key: query.key,
-                    outcome: Outcome::Built(binary, origin),
+                    outcome: Outcome::found(binary, origin, || {
+                        sources.source(program, &record.unit)
+                    })?,
                 });
             } else if record.unit.unlisted_version(identity).is_none()
                 && !super::targets::may_lack(device, &sources, program)
@@ -132,7 +119,9 @@ pub(super) fn embed(
                         cause,
                     }));
                 }
-                bundle.add_binary(program, compiled.device, compiled.key, binary);
+                if policy.embeds() {
+                    bundle.add_binary(program, compiled.device, compiled.key, binary);
+                }
             }
             report.add_outcome(sources, compiled, policy.is_strict() || is_broken)?;
         }

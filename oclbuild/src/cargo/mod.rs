@@ -4,6 +4,7 @@
 
 mod embed;
 mod output;
+mod policy;
 mod targets;
 mod watch;
 
@@ -11,7 +12,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use oclbuild_core::Environment;
@@ -22,13 +23,14 @@ use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::model::Selector;
 use oclbuild_core::resolve::Shipped;
-use oclbuild_workers::{LOADER_VARIABLES, Workers};
+use oclbuild_workers::{LOADER_VARIABLES, LocalDevice, Workers};
 
-use self::embed::Policy;
 use self::output::Output;
+use self::policy::Policy;
 use self::watch::Watch;
 use crate::analyze::analyze;
 use crate::config::{self, Build, Precompile, Project};
+use crate::diagnostics::Report;
 use crate::jobs::Jobs;
 use crate::packs;
 use crate::precompile::Precompiler;
@@ -61,13 +63,13 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     let mut watch = Watch::new(&root, &out_dir, environment);
     watch.paths(project.config_file());
     watch.binary_sources([config::RECORDS.into()]);
-    let policy @ Policy { mode, .. } = policy(&project, &mut watch)?;
-    let jobs = Jobs::from_cargo(environment.text("NUM_JOBS").parse().ok());
-
-    let wants_devices =
-        mode == Precompile::Require || mode == Precompile::Auto && !is_cross_build(environment);
     // Cargo calls every profile that inherits from `dev` "debug".
     let is_debug = environment.text("PROFILE") == "debug";
+    let policy @ Policy { mode, .. } = Policy::new(&project, is_debug, &mut watch)?;
+    let jobs = Jobs::from_cargo(environment.text("NUM_JOBS").parse().ok());
+
+    let listed = project.devices(is_debug)?;
+    let wants_devices = policy.wants_devices(&listed, environment);
     let names = project.targets()?;
     let compiles_targets = !names.is_empty()
         && !is_debug
@@ -84,6 +86,7 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
         }
         analyze(&project, &jobs)
     })?;
+    let left_out = policy.choose(&mut devices, &listed);
     watch.sources(&analysis);
     let mut report = std::mem::take(&mut analysis.report);
     if analysis.bundle.files.is_empty()
@@ -94,7 +97,7 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     }
 
     let mut packs = Vec::new();
-    if mode != Precompile::Never {
+    if policy.embeds() {
         watch.binary_sources([packs::FOLDER.into()]);
         for path in packs::files_in(&root.join(packs::FOLDER)) {
             match packs::read(&path) {
@@ -140,11 +143,14 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
         if let Err(why @ Unusable::NotPrivate(_)) = &cache {
             warn(&format!("not using the kernel cache: {why}"));
         }
-        let (cache, emit) = (cache.as_ref().ok(), Emit::MachineCode);
+        let emit = match mode {
+            Precompile::Check => Emit::Diagnostics,
+            _ => Emit::MachineCode,
+        };
         let precompiler = Precompiler {
             workers,
             jobs: &jobs,
-            cache,
+            cache: cache.as_ref().ok(),
             environment,
             emit,
         };
@@ -157,11 +163,8 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
         problems
             .iter()
             .for_each(|it| report.add_message(policy.is_strict(), it));
-        if results.is_empty() && names.is_empty() && mode == Precompile::Require {
-            report.add_message(
-                true,
-                "precompiling is required, but there is no OpenCL device and no pack",
-            );
+        if results.is_empty() && names.is_empty() {
+            report_no_binaries(policy, &listed, &left_out, &mut report);
         }
     }
     let (mut bundle, outcomes) = embed::embed(&analysis, &sources, results, policy)?;
@@ -175,6 +178,31 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     output.write(&bundle, &analysis, has_launchers, reloads.then_some(&bare))?;
     watch.emit(&output.path("watch"));
     Ok(())
+}
+
+/// Says why a bundle that should have had binaries has none, unless this is a machine with no driver.
+fn report_no_binaries(
+    policy: Policy,
+    listed: &[Selector],
+    left_out: &[LocalDevice],
+    report: &mut Report,
+) {
+    let cause = match left_out {
+        [] if listed.is_empty() => "`devices` is empty and there is no pack".to_owned(),
+        [] => "there is no OpenCL device and no pack".to_owned(),
+        _ => {
+            let names = Vec::from_iter(left_out.iter().map(|it| it.device.identity.to_string()));
+            format!(
+                "`devices` leaves out all that are here: {}",
+                names.join(", ")
+            )
+        }
+    };
+    if policy.mode == Precompile::Require {
+        report.add_message(true, &format!("precompiling is required, but {cause}"));
+    } else if policy.is_author && !left_out.is_empty() {
+        report.add_message(false, &format!("only source is embedded, since {cause}"));
+    }
 }
 
 /// The workers, and the devices that a variable asks for. Also watches the variables of drivers.
@@ -216,44 +244,6 @@ fn claim_name(name: Option<&str>) -> Result<String> {
         "this build script has already made this bundle; tell them apart with Build::name"
     );
     Ok(stem)
-}
-
-fn policy(project: &Project, watch: &mut Watch) -> Result<Policy> {
-    // What Cargo leaves in a crate that it has packaged, downloaded, checked out or vendored.
-    let root = &project.root;
-    let manifest = fs::read_to_string(root.join("Cargo.toml")).unwrap_or_default();
-    let is_author = !(manifest.starts_with("# THIS FILE IS AUTOMATICALLY GENERATED BY CARGO")
-        || root.join(".cargo-checksum.json").exists()
-        || root
-            .ancestors()
-            .any(|folder| folder.join(".cargo-ok").exists()));
-    let mode = match watch
-        .variable("OCLBUILD_PRECOMPILE")
-        .map(|it| it.to_lowercase())
-        .as_deref()
-    {
-        _ if watch.variable("DOCS_RS").is_some() => Precompile::Never,
-        Some("auto") => Precompile::Auto,
-        Some("require") => Precompile::Require,
-        Some("never") => Precompile::Never,
-        Some("locked") => Precompile::Locked,
-        Some(other) => {
-            bail!("OCLBUILD_PRECOMPILE is {other:?}; use auto, require, never or locked")
-        }
-        // An author's `require` is about the author's machine.
-        None => match project.settings.precompile.unwrap_or_default() {
-            Precompile::Require if !is_author => Precompile::Auto,
-            mode => mode,
-        },
-    };
-    Ok(Policy { mode, is_author })
-}
-
-/// Whether the application cannot run on this machine, so that its devices are of no interest.
-fn is_cross_build(environment: &Environment) -> bool {
-    let differs = |name, ours| environment.get(name).is_some_and(|theirs| theirs != ours);
-    differs("CARGO_CFG_TARGET_ARCH", env::consts::ARCH)
-        || differs("CARGO_CFG_TARGET_OS", env::consts::OS)
 }
 
 /// Shows `text`. Each line gets its own directive, so none of it can become another.

@@ -6,7 +6,7 @@ use oclbuild_core::model::architecture::{Architecture, IMAGE_SUPPORT, TargetName
 use oclbuild_core::resolve::{Query, Resolver, Shipped};
 use oclbuild_workers::LocalDevice;
 
-use super::embed::Policy;
+use super::policy::Policy;
 use super::watch::Watch;
 use crate::diagnostics::Report;
 use crate::error::Result;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use oclbuild_core::cache::Place;
 use oclbuild_core::model::spell;
 
-use crate::config::{Condition, Config, Part, Precompile, ProgramConfig, When};
+use crate::config::{Condition, Config, Part, Precompile, Profile, ProgramConfig, When};
 
 /// The settings of one bundle. Paths are relative to the folder of `Cargo.toml`.
 ///
@@ -98,7 +98,21 @@ impl Build {
 
     /// Which binaries to embed, unless `OCLBUILD_PRECOMPILE` says.
     pub fn precompile(&mut self, mode: Precompile) -> &mut Self {
-        self.0.precompile = Some(mode);
+        self.0.profiles.all.precompile = Some(mode);
+        self
+    }
+
+    /// Embeds binaries only for those devices of this machine that match one of `devices`: `"gpu"`,
+    /// `"cpu"`, or part of the name of a device, its vendor or its platform. The default is all
+    /// of them. With an empty list, binaries come only from packs and targets.
+    pub fn devices(&mut self, devices: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        self.0.profiles.all.set_devices(devices);
+        self
+    }
+
+    /// Adds settings for debug builds or for release builds, which win over those for both.
+    pub fn profile(&mut self, profile: Profile) -> &mut Self {
+        self.0.profiles.add(profile);
         self
     }
 

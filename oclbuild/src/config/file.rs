@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::config::{
-    BadSetting, Condition, Config, Flags, Given, Part, Precompile, ProgramConfig, When,
+    BadSetting, Condition, Config, Embedding, Flags, Given, Part, Precompile, ProgramConfig, When,
 };
 
 pub(crate) const FILE_NAME: &str = "oclbuild.toml";
@@ -28,11 +28,24 @@ struct File {
     options: Vec<Text>,
     targets: Vec<Text>,
     precompile: Option<Precompile>,
+    devices: Option<Vec<Text>>,
+    profile: BTreeMap<Text, ProfileEntry>,
     timeout: Option<Spanned<f64>>,
     reload: Option<bool>,
     launchers: Option<bool>,
     defines: DefineTable,
     program: Vec<Spanned<Entry>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table such as [profile.dev]"
+)]
+struct ProfileEntry {
+    precompile: Option<Precompile>,
+    devices: Option<Vec<Text>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,7 +194,25 @@ pub(crate) fn merge(settings: &mut Config, text: &str, folder: &Path) -> Result<
     }
     settings.file_flags = flags(file.std, file.options, file.defines)?;
     settings.targets.splice(0..0, all_given(file.targets));
-    settings.precompile = settings.precompile.or(file.precompile);
+    let embedding = |precompile, devices: Option<_>| Embedding {
+        precompile,
+        devices: devices.map(all_given),
+    };
+    let profiles = &mut settings.file_profiles;
+    profiles.all = embedding(file.precompile, file.devices);
+    for (name, entry) in file.profile {
+        let name = given(name);
+        let own = match &*name.value {
+            "dev" => &mut profiles.dev,
+            "release" => &mut profiles.release,
+            _ => {
+                return Err(name.refuse(
+                    "a profile is `dev` or `release`, since Cargo tells a build script only which of those its profile inherits from",
+                ));
+            }
+        };
+        *own = embedding(entry.precompile, entry.devices);
+    }
     settings.reload = settings.reload.or(file.reload);
     settings.launchers = settings.launchers.or(file.launchers);
     if let Some(seconds) = file.timeout.map(given) {

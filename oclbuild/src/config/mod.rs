@@ -3,16 +3,20 @@
 mod builder;
 mod condition;
 mod file;
+mod profile;
 mod records;
 mod settings;
 
 use std::path::{Path, PathBuf};
 
+use oclbuild_core::model::Selector;
 use oclbuild_core::model::architecture::TargetName;
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::{Build, Program};
 pub use self::condition::{Condition, When};
+pub use self::profile::Profile;
+pub(crate) use self::profile::{Embedding, Profiles};
 pub use self::records::RECORDS;
 pub(crate) use self::records::{Arguments, Record};
 pub use self::settings::Precompile;
@@ -92,6 +96,30 @@ impl Project {
                 .map_err(|it| self.explain(name.refuse(it)))
         };
         self.settings.targets.iter().map(parse).collect()
+    }
+
+    fn embedding(&self, is_debug: bool) -> Embedding {
+        let from_file = self.settings.file_profiles.get(is_debug);
+        self.settings.profiles.get(is_debug).or(&from_file)
+    }
+
+    /// The mode that it asks for in a debug build, or in a release build.
+    pub(crate) fn precompile(&self, is_debug: bool) -> Precompile {
+        self.embedding(is_debug).precompile.unwrap_or_default()
+    }
+
+    /// The devices of this machine that get binaries in such a build: those that match any of these.
+    pub(crate) fn devices(&self, is_debug: bool) -> Result<Vec<Selector>> {
+        let Some(list) = self.embedding(is_debug).devices else {
+            return Ok(vec![Selector::Any]);
+        };
+        let parse = |it: &Given<String>| match Selector::parse(&it.value) {
+            Selector::Any => Err(self.explain(it.refuse(
+                "a device is `gpu`, `cpu` or part of a name; for no device, leave the list empty",
+            ))),
+            selector => Ok(selector),
+        };
+        list.iter().map(parse).collect()
     }
 
     pub(crate) fn explain(&self, bad: BadSetting) -> StageError {

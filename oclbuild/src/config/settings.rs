@@ -7,7 +7,7 @@ use std::time::Duration;
 use oclbuild_core::cache;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, When};
+use super::{Condition, Profiles, When};
 
 /// Which binaries a build embeds. `OCLBUILD_PRECOMPILE` overrides the choice made in the crate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub enum Precompile {
     Auto,
     /// As `Auto`, and a missing binary is an error.
     Require,
+    /// None, but one device compiles each program far enough to report its errors and warnings.
+    Check,
     /// None: only source is embedded.
     Never,
     /// Those in packs. No driver or cache is opened, and a stale pack is an error.
@@ -81,7 +83,9 @@ pub(crate) struct Config {
     pub flags: Flags,
     pub programs: Vec<ProgramConfig>,
     pub targets: Vec<Given<String>>,
-    pub precompile: Option<Precompile>,
+    /// The builder's, which win, and the file's.
+    pub profiles: Profiles,
+    pub file_profiles: Profiles,
     pub timeout: Option<Duration>,
     pub reload: Option<bool>,
     pub launchers: Option<bool>,

@@ -7,7 +7,7 @@ use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::compile::{CompileError, Job};
 use oclbuild_core::format::codec;
 use oclbuild_core::model::architecture::{GpuVendor, OfflineTarget};
-use oclbuild_core::model::{Binary, BinaryInfo, Device, KernelInfo, Provenance};
+use oclbuild_core::model::{Anchors, Binary, BinaryInfo, Device, KernelInfo, Provenance};
 use serde::{Deserialize, Serialize};
 
 use super::{OfflineError, Search, Toolchain, capabilities};
@@ -107,6 +107,7 @@ fn compile(
         target: target.digest,
         provenance: Provenance::Shippable,
         log,
+        anchors: Anchors::default(),
         kernels: kernels.into_iter().map(kernel).collect(),
         contradictions,
         tested: Vec::from_iter(tested),

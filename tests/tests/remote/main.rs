@@ -38,6 +38,7 @@ fn fill(project: &Project, numbers: Range<u32>, device: Digest, provenance: Prov
             target: device,
             provenance,
             log: String::new(),
+            anchors: Default::default(),
             kernels: Vec::new(),
             contradictions: Vec::new(),
             tested: Vec::new(),

@@ -14,25 +14,16 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use self::items::Item;
+use super::digest::code_digests;
 use super::directive::DirectiveKind;
-use super::lexer::{Lexer, TokenKind};
+use super::lexer::Lexer;
 use super::macros::Change;
 use super::predefined::Assumptions;
 use super::{Flattener, IncludeGraph, Replay, SourceFile};
-use crate::model::{Digest, Hasher, Source};
+use crate::model::{CodeDigests, Digest, Hasher, Source};
 
 /// Functions that a compiler may call although no code names them.
 const IMPLICIT: [&str; 3] = ["memcpy", "memmove", "memset"];
-
-/// Words through which code or a condition can see where it stands.
-const PLACES: [&str; 6] = [
-    "__LINE__",
-    "__FILE__",
-    "__FILE_NAME__",
-    "__builtin_LINE",
-    "__builtin_FILE",
-    "__builtin_COLUMN",
-];
 
 /// The words of a program, numbered.
 #[derive(Default)]
@@ -226,42 +217,24 @@ impl Cutter {
 }
 
 impl Slice {
-    /// A digest of what it means under `options`. Comments and line numbers count only where code
-    /// can see them, so an edit to another kernel leaves the digest as it is.
-    pub fn digest(&self, options: &str) -> Digest {
-        let (text, mut hasher) = (&self.source.text, Hasher::new("slice"));
+    /// Its digests, to the byte and without comments. The other kernels leave only blank lines in
+    /// it, so an edit to one of them changes the first and not the second.
+    pub fn digests(&self) -> (Digest, CodeDigests) {
+        let mut assertions = Hasher::new("assertions");
         for it in &self.source.assertions.list {
             // Assertions are numbered by their place in the whole program, which may change.
-            hasher
+            assertions
                 .field("assertion", it.kernels.join(" "))
                 .field("cause", &it.cause);
         }
-        let is_place = |word: &[u8]| PLACES.iter().any(|it| it.as_bytes() == word);
-        if Lexer::new(text).any(|it| is_place(&it.bytes(text)))
-            || options
-                .split_whitespace()
-                .any(|it| it.starts_with("-g") || it == "-nv-line-info")
-        {
-            return hasher.field("text", text).finish();
-        }
-        let (mut words, mut line) = (Vec::new(), Vec::new());
-        for token in Lexer::new(text) {
-            match token.kind {
-                TokenKind::Comment => {}
-                TokenKind::Newline if line.is_empty() || line.starts_with(b" #line ") => {
-                    line.clear()
-                }
-                TokenKind::Newline => words.extend(line.drain(..).chain([b'\n'])),
-                _ => line.extend(
-                    token
-                        .is_spaced
-                        .then_some(&b' ')
-                        .into_iter()
-                        .chain(&*token.bytes(text)),
-                ),
-            }
-        }
-        hasher.field("words", words).finish()
+        let combine = |text: &[Digest]| {
+            Hasher::new("slice")
+                .field("assertions", assertions.finish().0)
+                .field("text", text[0].0)
+                .finish()
+        };
+        let file = SourceFile::new("", &self.source.text);
+        (combine(&[file.digest]), code_digests(&[&file], combine))
     }
 }
 
@@ -281,7 +254,7 @@ fn leading_to(word: usize, bodies: &HashMap<usize, Vec<usize>>) -> Vec<usize> {
 }
 
 /// Whether `name` is a run of pieces that are all `known`.
-fn can_be_joined(name: &[u8], known: impl Fn(&[u8]) -> bool) -> bool {
+pub(super) fn can_be_joined(name: &[u8], known: impl Fn(&[u8]) -> bool) -> bool {
     let mut starts = vec![0];
     for end in 1..=name.len() {
         starts.extend(

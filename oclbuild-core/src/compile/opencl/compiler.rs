@@ -5,7 +5,7 @@ use crate::c::markers::SourceMap;
 use crate::compile::vendor::{Finishing, Vendor};
 use crate::compile::{CompileError, Compiler, Emit, Job, Output};
 use crate::format::codec::{self, Compressor};
-use crate::model::{Binary, BinaryInfo, Digest, KernelInfo, Provenance};
+use crate::model::{Anchors, Binary, BinaryInfo, Digest, KernelInfo, Provenance};
 
 const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
 
@@ -113,6 +113,10 @@ impl Compiler for InProcess<'_> {
             Emit::Program | Emit::ProgramAndFreeBinary => {
                 (Provenance::Fetched, Vec::new(), Vec::new())
             }
+            Emit::Diagnostics => {
+                let no_bytes = (self.devices[0].0, Vec::new());
+                (Provenance::Fetched, program.kernels()?, vec![no_bytes])
+            }
             Emit::Intermediate | Emit::MachineCode => {
                 let kernels = program.kernels()?;
                 let binary = (self.devices[0].0, self.finish(&program, &kernels, job)?);
@@ -129,6 +133,7 @@ impl Compiler for InProcess<'_> {
                 target: self.devices.iter().find(|it| it.0 == device)?.1,
                 provenance,
                 log: log.clone(),
+                anchors: Anchors::default(),
                 kernels: kernels.clone(),
                 contradictions: contradictions.clone(),
                 tested: Vec::new(),

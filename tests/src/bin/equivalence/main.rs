@@ -25,6 +25,7 @@ use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::format::entry;
 use oclbuild_core::model::architecture::GpuVendor;
+use oclbuild_core::resolve::Query;
 use oclbuild_runtime::device;
 use oclbuild_tests::{Run, bundle_from};
 
@@ -199,10 +200,7 @@ fn compare(folder: &Path, config: &str, with_warm: bool) -> Result {
             identity.driver_version, identity.platform_version
         );
         for (_, program) in bundle.programs()? {
-            let key = program.unit.key(
-                &program.unit.options_for(&[&identity]),
-                &oclbuild_core::model::Target::Device(identity.digest()),
-            );
+            let key = Query::new(&program.unit, &identity.clone().into()).key;
             kinds.extend(bundle.binary(&key)?.map(kind).transpose()?);
         }
     }
