@@ -12,7 +12,9 @@ pub mod compile;
 mod environment;
 pub mod format;
 pub mod limits;
+mod line;
 pub mod model;
 pub mod resolve;
 
 pub use environment::Environment;
+pub use line::one_line;

@@ -46,7 +46,8 @@ impl Shipped<'_> {
 
 impl<'a> Resolver<'a, '_> {
     /// Offers `take` the binaries for the architectures of the card, best first: either those of
-    /// machine code, or the `intermediate` ones. The miss is that of the best one, if there is any.
+    /// machine code, or the `intermediate` ones. The error says why the best of them did not serve,
+    /// and is `None` if there was none to try.
     pub(super) fn by_architecture<T>(
         &self,
         query: &Query,
@@ -66,6 +67,7 @@ impl<'a> Resolver<'a, '_> {
             let targets =
                 identities.filter_map(|it| Some((it.offline_target()?, Device::from(it))));
             let mut targets = Vec::from_iter(targets);
+            // The newest compiler's binary is tried first.
             targets.sort_by(|a, b| b.0.oldest_driver.cmp(&a.0.oldest_driver));
             for (target, stand_in) in &targets {
                 match self.of_target(query, card, target, stand_in).and_then(take) {
@@ -77,6 +79,7 @@ impl<'a> Resolver<'a, '_> {
         Err(first_miss)
     }
 
+    /// The binary of `query` for `target`, whose identity is `stand_in`, if it may run on `card`.
     fn of_target(
         &self,
         query: &Query,

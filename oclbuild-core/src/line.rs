@@ -1,0 +1,28 @@
+//! Fits text from drivers and compilers, which may be of any length, on one line.
+
+const GAP: &str = "...";
+
+/// `text` on one line of at most `limit` bytes. Each run of blanks and control characters becomes
+/// one blank. If that is still too long the middle is left out, since a message often starts with
+/// its subject and ends with its cause.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let mut line = String::new();
+    for word in text.split(|it: char| it.is_whitespace() || it.is_control()) {
+        if !word.is_empty() && !line.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(word);
+    }
+    if line.len() > limit {
+        let half = limit.saturating_sub(GAP.len()) / 2;
+        let (mut start, mut end) = (half, line.len() - half);
+        while !line.is_char_boundary(start) {
+            start -= 1;
+        }
+        while !line.is_char_boundary(end) {
+            end += 1;
+        }
+        line.replace_range(start..end, GAP);
+    }
+    line
+}
