@@ -1,4 +1,9 @@
 //! Evaluates the operand of an `#if`, whose macros are expanded, to the devices on which it holds.
+//!
+//! What is known is computed, and each test of what is not becomes an atom. So
+//! `2 > 1 && __OPENCL_VERSION__ < 200` gives "not `__OPENCL_VERSION__ >= 200`". An unknown number
+//! carries samples, its likely values on four versions of OpenCL. A test that comes out the same for
+//! all four, such as `__OPENCL_VERSION__ >= 110`, is expected to do so on every device.
 
 use super::lexer::{Lexeme, TokenKind, is_identifier};
 use super::logic::{Case, Condition};
@@ -81,7 +86,7 @@ fn wrapped(value: i128, is_unsigned: bool) -> i128 {
     }
 }
 
-/// Reads one operand.
+/// Evaluates one operand, by precedence climbing.
 pub(super) struct Evaluator<'a, 'l> {
     pub rest: &'a [Lexeme],
     pub case: &'a mut Case<'l>,
@@ -257,7 +262,8 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    /// A word that expansion has left.
+    /// The value of a word that is no macro of the program's, or of a call such as
+    /// `__has_builtin(x)`. Only the device knows it, unless the program has undefined the word.
     fn name(&mut self, word: &Lexeme) -> Option<Value> {
         if self.rest.first().is_some_and(|it| it.symbol == b'(') {
             let mut depth = 0;

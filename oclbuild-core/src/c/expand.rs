@@ -1,4 +1,8 @@
 //! Expands macros as C does, for the devices of one [`Case`].
+//!
+//! Tokens are read from a stack of replacements, and from the input once that is empty. A macro is
+//! open while its replacement is on the stack, and is not expanded then. With `#define A B + A` and
+//! `#define B 1`, reading `A` pushes `B + A` and then `1`, and gives `1 + A`.
 
 use std::sync::Arc;
 
@@ -45,7 +49,7 @@ impl Input for &[Lexeme] {
 struct Frame {
     lexemes: Arc<[Lexeme]>,
     at: usize,
-    /// The macro that it replaces. Without one it is an argument, and reading stops at its end.
+    /// The history of the macro that it replaces. An argument has none, and reading stops at its end.
     history: Option<usize>,
 }
 
@@ -56,9 +60,10 @@ pub(super) struct Expander<'a, 'l, I> {
     frames: Vec<Frame>,
     /// Whether the name that was just replaced had space before it.
     spacing: Option<bool>,
+    /// The tokens made so far, and the arguments now open, for the limits.
     size: usize,
     nesting: usize,
-    /// Each name that was looked up, with the event that was in force, if it could be another.
+    /// The history of each macro that was looked up, with the event that was in force.
     pub consulted: Vec<(usize, usize)>,
 }
 

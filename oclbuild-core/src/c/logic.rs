@@ -53,13 +53,16 @@ struct Node {
     is_plausible: bool,
 }
 
+/// The three operands of `test ? yes : no`.
+type Choice = [Condition; 3];
+
 #[derive(Default)]
 struct Diagram {
     nodes: Vec<Node>,
     atoms: Vec<Atom>,
     by_text: HashMap<String, Condition>,
     by_parts: HashMap<(usize, Condition, Condition), Condition>,
-    choices: HashMap<[Condition; 3], Condition>,
+    choices: HashMap<Choice, Condition>,
 }
 
 impl Diagram {
@@ -80,56 +83,96 @@ impl Diagram {
         })
     }
 
-    fn as_expected(
-        &mut self,
-        of: Condition,
-        known: &mut HashMap<Condition, Condition>,
-    ) -> Condition {
-        if let Some(result) = known.get(&of).copied().or((of.0 < 2).then_some(of)) {
-            return result;
-        }
-        let Node { atom, no, yes, .. } = self.nodes[of.0 as usize];
-        let result = match self.atoms[atom - 1].expected {
-            Some(answer) => self.as_expected(if answer { yes } else { no }, known),
-            None => {
-                let (no, yes) = (self.as_expected(no, known), self.as_expected(yes, known));
-                self.node(atom, no, yes)
+    /// The first node from `condition` down whose atom has no expected answer, or else a leaf.
+    fn follow_expectations(&self, mut condition: Condition) -> Condition {
+        loop {
+            let Node { atom, no, yes, .. } = self.nodes[condition.0 as usize];
+            match atom.checked_sub(1).and_then(|it| self.atoms[it].expected) {
+                Some(answer) => condition = if answer { yes } else { no },
+                None => return condition,
             }
-        };
-        known.insert(of, result);
-        result
+        }
     }
 
-    /// `test ? yes : no`, from which all other operations follow.
-    fn choose(&mut self, test: Condition, yes: Condition, no: Condition) -> Condition {
+    fn as_expected(&mut self, condition: Condition) -> Condition {
+        let root = self.follow_expectations(condition);
+        let mut results = HashMap::new();
+        let result_of = |results: &HashMap<_, _>, it: Condition| match it {
+            Condition::NEVER | Condition::ALWAYS => Some(it),
+            _ => results.get(&it).copied(),
+        };
+        let mut open = Vec::new();
+        loop {
+            if let Some(result) = result_of(&results, root) {
+                return result;
+            }
+            let current = open.pop().unwrap_or(root);
+            let Node { atom, no, yes, .. } = self.nodes[current.0 as usize];
+            let (no, yes) = (self.follow_expectations(no), self.follow_expectations(yes));
+            match (result_of(&results, no), result_of(&results, yes)) {
+                (None, _) => open.extend([current, no]),
+                (_, None) => open.extend([current, yes]),
+                (Some(no), Some(yes)) => _ = results.insert(current, self.node(atom, no, yes)),
+            }
+        }
+    }
+
+    /// The result of `choice`, if it is plain or has been worked out before.
+    fn known(&self, choice: Choice) -> Option<Condition> {
+        let [test, yes, no] = choice;
         match (test.0, yes.0, no.0) {
-            (1, _, _) => return yes,
-            (0, _, _) => return no,
-            (_, 1, 0) => return test,
-            (_, a, b) if a == b => return yes,
-            (a, b, 0) if a == b => return test,
-            _ => {}
+            (1, _, _) => Some(yes),
+            (0, _, _) => Some(no),
+            (_, 1, 0) => Some(test),
+            (_, a, b) if a == b => Some(yes),
+            (a, b, 0) if a == b => Some(test),
+            _ => match self.choices.get(&choice) {
+                // The answer no longer matters: `Logic::is_exhausted` makes the caller give up.
+                None if self.choices.len() > limits::CONDITIONS => Some(Condition::NEVER),
+                known => known.copied(),
+            },
         }
-        let parts = [test, yes, no];
-        if let Some(known) = self.choices.get(&parts) {
-            return *known;
-        } else if self.choices.len() > limits::CONDITIONS {
-            // The answer no longer matters: `Logic::is_exhausted` makes the caller give up.
-            return Condition::NEVER;
+    }
+
+    /// What is left of `choice` once its topmost atom, `atom`, has got `answer`.
+    fn given(&self, [test, yes, no]: Choice, atom: usize, answer: bool) -> Choice {
+        let below = |part: Condition| match self.nodes[part.0 as usize] {
+            node if node.atom != atom => part,
+            node if answer => node.yes,
+            node => node.no,
+        };
+        [below(test), below(yes), below(no)]
+    }
+
+    /// `test ? yes : no`, from which all other operations follow. It is worked out for each answer
+    /// to the topmost atom, and the two results are joined in a node. A path can pass through as
+    /// many atoms as a program has conditionals, which is too deep for recursion.
+    fn choose(&mut self, test: Condition, yes: Condition, no: Condition) -> Condition {
+        let mut next = [test, yes, no];
+        // Each unfinished choice, with its topmost atom and, once known, its result for "no".
+        let mut open = Vec::new();
+        loop {
+            let Some(mut result) = self.known(next) else {
+                let atom_of = |at: usize| self.nodes[next[at].0 as usize].atom;
+                let atom = atom_of(0).max(atom_of(1)).max(atom_of(2));
+                open.push((next, atom, None));
+                next = self.given(next, atom, false);
+                continue;
+            };
+            next = loop {
+                match open.pop() {
+                    None => return result,
+                    Some((choice, atom, None)) => {
+                        open.push((choice, atom, Some(result)));
+                        break self.given(choice, atom, true);
+                    }
+                    Some((choice, atom, Some(if_no))) => {
+                        result = self.node(atom, if_no, result);
+                        self.choices.insert(choice, result);
+                    }
+                }
+            };
         }
-        let nodes = parts.map(|it| self.nodes[it.0 as usize]);
-        let atom = nodes[0].atom.max(nodes[1].atom).max(nodes[2].atom);
-        let [no, yes] = [false, true].map(|answer| {
-            let [a, b, c] = [0, 1, 2].map(|at| match nodes[at] {
-                node if node.atom != atom => parts[at],
-                node if answer => node.yes,
-                node => node.no,
-            });
-            self.choose(a, b, c)
-        });
-        let result = self.node(atom, no, yes);
-        self.choices.insert(parts, result);
-        result
     }
 }
 
@@ -203,9 +246,7 @@ impl Logic {
 
     /// What `condition` comes to if every atom with an expected answer gets it.
     pub fn as_expected(&self, condition: Condition) -> Condition {
-        self.0
-            .borrow_mut()
-            .as_expected(condition, &mut HashMap::new())
+        self.0.borrow_mut().as_expected(condition)
     }
 
     /// The answers that one device in `condition` gives, a plausible one if there is any.
@@ -227,10 +268,12 @@ impl Logic {
     }
 
     /// Runs `read` once for each class of device in `devices` that it tells apart, plausible ones
-    /// first, until `goes_on` says no. That gets the number of runs and the devices that are left.
+    /// first. Before each run, `goes_on` gets the number of runs so far and the devices that are
+    /// left, and may stop it. Returns each class with its result, and the devices that are left.
     ///
     /// `read` is ordinary code that asks its [`Case`] yes-or-no questions. A question that the case
-    /// leaves open narrows it to one answer, and the other answer waits for a later run.
+    /// leaves open narrows it to one answer, and the other answer waits for a later run. For
+    /// `case.holds(a) && case.holds(b)` there are three runs: `a && b`, `a && !b` and `!a`.
     pub fn explore<T>(
         &self,
         mut devices: Condition,
@@ -299,5 +342,22 @@ mod tests {
             [(logic.not(a), false), (both, true), (only_a, false)]
         );
         assert_eq!(left, Condition::NEVER);
+    }
+
+    #[test]
+    fn a_condition_on_very_many_atoms_needs_no_deep_stack() {
+        let logic = Logic::default();
+        let (mut any, mut any_unexpected) = (Condition::NEVER, Condition::NEVER);
+        for index in 0..20_000 {
+            let is_expected = index % 2 == 0;
+            let atom = logic.unknown(is_expected.then_some(false));
+            any = logic.or(atom, any);
+            if !is_expected {
+                any_unexpected = logic.or(atom, any_unexpected);
+            }
+        }
+        assert_eq!(logic.not(logic.not(any)), any);
+        assert_eq!(logic.as_expected(any), any_unexpected);
+        assert!(!logic.is_exhausted());
     }
 }

@@ -1,5 +1,16 @@
 //! The macros of a program. A name has a history rather than a meaning: each `#define` and `#undef`
 //! is kept with its place and with the devices that reach it.
+//!
+//! ```c
+//! #define REAL float      // event 1, for every device
+//! #ifdef cl_khr_fp64
+//! #undef REAL             // event 2, for devices with the extension
+//! #define REAL double     // event 3, for the same
+//! #endif
+//! ```
+//!
+//! To expand `REAL` after this, the events are tried from the last. Asking whether a device reaches
+//! event 3 splits the devices into two cases, and the other one falls back to event 1.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -12,13 +23,13 @@ use super::logic::{Case, Condition, Logic};
 pub struct Macro {
     /// Its name.
     pub name: Lexeme,
-    /// Its parameters, if it is function-like. That for `...` is `__VA_ARGS__`.
+    /// Its parameters, if it is function-like. A `...` is listed as `__VA_ARGS__`.
     pub parameters: Option<Vec<Arc<str>>>,
     /// Whether its last parameter takes all further arguments.
     pub is_variadic: bool,
     /// What it is replaced by.
     pub body: Arc<[Lexeme]>,
-    /// Whether that holds `__has_include`, which only we can answer.
+    /// Whether the body holds `__has_include`. We must answer that, since the driver sees no files.
     pub(crate) asks_for_files: bool,
     pub(super) reach: std::sync::OnceLock<super::reach::Summary>,
 }
@@ -124,26 +135,31 @@ impl History {
         }
     }
 
-    /// Of `devices`, those on which the first `count` events leave the name defined, and those on
-    /// which they leave it to the device.
-    fn split(&self, count: usize, mut devices: Condition, logic: &Logic) -> [Condition; 2] {
+    /// Of `devices`, those on which the name is now defined, and those on which the program has
+    /// left it to the compiler.
+    fn split(&self, devices: Condition, logic: &Logic) -> [Condition; 2] {
         let [mut defined, mut untouched] = [Condition::NEVER; 2];
-        for event in self.events[..count].iter().rev() {
-            let reached = logic.and(devices, event.devices);
-            let [yes, open] = match event.change {
-                Change::Define(_) => [reached, Condition::NEVER],
-                Change::Restore(earlier) if reached != Condition::NEVER => {
-                    self.split(earlier, reached, logic)
+        // The devices that a `pop_macro` sends back to an earlier event are followed afterwards.
+        let (mut next, mut restored) = (Some((self.events.len(), devices)), Vec::new());
+        while let Some((count, mut devices)) = next {
+            for event in self.events[..count].iter().rev() {
+                let reached = logic.and(devices, event.devices);
+                match event.change {
+                    Change::Define(_) => defined = logic.or(defined, reached),
+                    Change::Restore(earlier) if reached != Condition::NEVER => {
+                        restored.push((earlier, reached));
+                    }
+                    _ => {}
                 }
-                _ => [Condition::NEVER; 2],
-            };
-            (defined, untouched) = (logic.or(defined, yes), logic.or(untouched, open));
-            devices = logic.without(devices, reached);
-            if devices == Condition::NEVER {
-                break;
+                devices = logic.without(devices, reached);
+                if devices == Condition::NEVER {
+                    break;
+                }
             }
+            untouched = logic.or(untouched, devices);
+            next = restored.pop();
         }
-        [defined, logic.or(untouched, devices)]
+        [defined, untouched]
     }
 }
 
@@ -231,11 +247,13 @@ impl Macros {
         events.len()
     }
 
+    /// Carries out a `#pragma push_macro` that `devices` reach.
     pub(super) fn push(&mut self, name: &Lexeme, devices: Condition) {
         let history = self.entry(name);
         history.pushed.push((devices, history.events.len()));
     }
 
+    /// Carries out a `#pragma pop_macro`. Each device goes back to its own latest push.
     pub(super) fn pop(
         &mut self,
         name: &Lexeme,
@@ -270,7 +288,7 @@ impl Macros {
         logic: &Logic,
         by_device: impl FnOnce() -> Condition,
     ) -> Condition {
-        let split = |it: &History| it.split(it.events.len(), devices, logic);
+        let split = |it: &History| it.split(devices, logic);
         match self
             .history(name)
             .map_or([Condition::NEVER, devices], split)

@@ -122,13 +122,12 @@ pub fn outline(program: &Flattened) -> Result<Vec<Declaration>, SourceError> {
                 token: stretch.code.start,
                 depth,
             };
-            if depth == 0
-                || reader.skip(start)
-                    != (Place {
-                        token: stretch.code.end,
-                        ..start
-                    })
-            {
+            let end = Place {
+                token: stretch.code.end,
+                ..start
+            };
+            // Inside a body, a stretch that changes nothing need not tell devices apart.
+            if depth == 0 || reader.skip(start) != end {
                 let entering = logic.and(*devices, stretch.devices);
                 *devices = logic.without(*devices, entering);
                 join(queue.entry(start).or_insert(Condition::NEVER), entering);
@@ -262,7 +261,7 @@ impl Reader<'_> {
         Ok(ends)
     }
 
-    /// Reads up to the end of a declaration that is also the end of any macro's replacement.
+    /// Reads one declaration, or several if a macro makes them, and returns the place after them.
     fn read(&self, place: Place, case: &mut Case) -> Result<(Vec<Declaration>, Place), Overflow> {
         let code = Code {
             program: self.program,
@@ -319,6 +318,7 @@ struct Item {
     tokens: Vec<Placed>,
     brackets: usize,
     is_kernel: bool,
+    /// Whether it declares a type or is a `#pragma pack`, and so may bear on a signature.
     is_wanted: bool,
     has_parameters: bool,
     has_initialiser: bool,

@@ -1,5 +1,13 @@
 //! What expanding a macro could do, judged from its definitions alone. Function bodies are nearly
 //! all of a program, and this is what lets us pass over them without expanding anything.
+//!
+//! | Macro | Its reach |
+//! |---|---|
+//! | `#define SQUARE(x) ((x) * (x))` | None. It is passed over everywhere. |
+//! | `#define KERNEL __kernel void` | It declares, so it is expanded outside function bodies. |
+//! | `#define END }` | It is unbalanced, so it is expanded inside them as well. |
+//!
+//! A macro also has the reach of every macro that its body names.
 
 use super::lexer::{Lexeme, TokenKind};
 use super::macros::{Change, Macro, Macros};
@@ -25,6 +33,7 @@ pub(super) fn is_kernel_keyword(word: &[u8]) -> bool {
 /// What one definition holds. It is worked out once, however many programs include it.
 #[derive(Debug, Default)]
 pub(super) struct Summary {
+    /// Whether it holds `##`, and so could make any word.
     pub pastes: bool,
     declares: bool,
     is_unbalanced: bool,
@@ -76,15 +85,16 @@ impl Macro {
 /// What a name could expand to, under any of its definitions.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reach {
-    /// Whether that could start, mark or end a declaration.
+    /// Whether the expansion could start, mark or end a declaration.
     pub declares: bool,
     /// Whether even a function body has to expand it: it could open or close the body, or be over
     /// the limit of size, which we would rather report than leave to a driver's memory.
     pub matters_in_bodies: bool,
     /// Whether it could open or close a bracket that lies outside it.
     pub is_unbalanced: bool,
-    /// A generous estimate of its tokens, and of how many times over it repeats its arguments.
+    /// A generous estimate of the number of its tokens.
     size: f64,
+    /// A generous estimate of how many copies it makes of an argument.
     gain: f64,
 }
 

@@ -13,7 +13,8 @@ use crate::limits;
 
 const UNREACHABLE: &str = "oclbuild took this include for one that no device reaches";
 
-/// The guard of `file`, if it is surely the file's own and not a fallback for a device's macro.
+/// The include guard of `file`, if it surely is one. A header that only supplies a macro which some
+/// devices lack, as with `#ifndef M_PI_F`, has the same shape.
 fn own_guard(file: &SourceFile) -> Option<&Lexeme> {
     let guard = file.guard()?;
     let bare = guard.text.trim_matches('_').to_uppercase();

@@ -77,6 +77,7 @@ impl Flattened {
         join(defines, &self.pieces, &files).unwrap_or_default()
     }
 
+    /// The devices that meet none of `conditions`.
     fn avoiding(&self, conditions: impl Iterator<Item = Condition>) -> Condition {
         conditions.fold(Condition::ALWAYS, |rest, it| self.logic.without(rest, it))
     }
@@ -105,7 +106,7 @@ impl Flattened {
         self.avoiding(faults.chain(self.errors.iter().copied()))
     }
 
-    /// A fault that only a device which surprises us can escape.
+    /// The first fault, if every plausible device runs into one.
     pub fn likely_fault(&self) -> Option<&SourceError> {
         let spared = self.avoiding(self.faults.iter().map(|it| it.0));
         let first = self.faults.iter().find(|it| self.logic.is_plausible(it.0));

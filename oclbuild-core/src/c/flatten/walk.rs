@@ -37,8 +37,9 @@ pub(super) struct Frame {
 
 /// A conditional that is open.
 struct Conditional {
-    /// The devices that reach it, and those of them that have taken no branch yet.
+    /// The devices that reach it.
     outer: Condition,
+    /// Those of them that have taken no branch yet.
     undecided: Condition,
     /// A `#line` marker in a skipped branch has no effect, so the next branch needs another.
     holds_marker: bool,
@@ -56,13 +57,17 @@ pub(super) struct Walk<'a> {
     pub once_macros: HashMap<String, Lexeme>,
     /// Whether any macro so far holds `__has_include`.
     pub asks_for_files: bool,
+    /// The macros that get marks in this walk, and those that have turned out to need them.
     marked: &'a Marked,
     pub wants_marks: Marked,
     conditionals: Vec<Conditional>,
+    /// By name, each file's index among the program's files.
     indices: HashMap<Arc<str>, usize>,
+    /// The defines from outside the source.
     configured: Vec<Arc<Macro>>,
 }
 
+/// Walks `roots` once, and returns the program and the macros that need marks.
 pub(super) fn run(
     setup: &Flattener,
     roots: &[Arc<SourceFile>],
@@ -337,6 +342,7 @@ impl Walk<'_> {
         Ok(addition.is_some())
     }
 
+    /// Carries out an `#if`, `#elif`, `#else` or `#endif`, and says whether a marker must follow.
     fn branch(&mut self, file: &SourceFile, directive: &Directive) -> Result<bool> {
         let mut conditional = match directive.kind {
             DirectiveKind::If(_) => None,

@@ -1,4 +1,16 @@
 //! Divides the text of a program, as written, into top-level items, and finds what each declares.
+//!
+//! ```c
+//! typedef float real;                       // a type, so it is fixed: it stays in every slice
+//! real twice(real x) { return 2 * x; }      // declares `twice`
+//! SCALE_KERNEL(half_it, 0.5f)               // declares what the macro's expansion does
+//! ```
+//!
+//! An item ends at a `;` or `}` outside all brackets, or after a macro that could end one. Only its
+//! head, the part outside braces, is expanded, once for each class of device. If a head stops in the
+//! middle of a declaration, as that of `struct s { int a; } x;` does at its `}`, the item goes on.
+//!
+//! Wherever a function here returns `None`, the program cannot be cut safely and is built whole.
 
 use std::ops::Range;
 
@@ -14,11 +26,13 @@ use crate::limits;
 /// A function, a variable, a type, or the call of a macro that makes any of those.
 #[derive(Default)]
 pub(super) struct Item {
-    /// Its bytes.
+    /// Its place in the text, in bytes.
     pub span: Range<usize>,
+    /// The number of its tokens.
     pub tokens: usize,
-    /// The functions and variables that it declares, and all the words that it holds.
+    /// The functions and variables that it declares, as numbers of [`Words`].
     pub names: Vec<usize>,
+    /// All the words that it holds, numbered likewise.
     pub words: Vec<usize>,
     /// Whether it stays in every slice: it declares a type, or we cannot be sure what it does.
     pub is_fixed: bool,
@@ -66,6 +80,8 @@ impl Meaning {
         self.is_unfinished |= depth > 0 || !outer.is_empty();
     }
 
+    /// Adds one declaration, given as its tokens outside brackets and the brackets that open there.
+    /// For `float f(int a) { ... }` those are `float f ( {`.
     fn declaration(&mut self, outer: &[&Lexeme], is_function: bool) {
         let is_tag = |it: &Lexeme| matches!(&*it.text, "struct" | "union" | "enum");
         let is_typedef = outer.iter().any(|it| it.is("typedef"));
@@ -119,9 +135,11 @@ struct Reader<'a> {
     reach: Vec<Reach>,
     words: &'a mut Words,
     items: Vec<Item>,
-    /// The item that is being read, its tokens outside braces, and its first stretch and branch.
+    /// The item that is being read.
     item: Item,
+    /// That item's tokens outside braces.
     head: Vec<Lexeme>,
+    /// The stretch in which it starts, and the number of the directive that opens its branch.
     start: (usize, usize),
     braces: usize,
     parentheses: usize,
@@ -244,7 +262,8 @@ impl Reader<'_> {
         )
     }
 
-    /// Ends the item if its declarations are finished, or if the caller says that it `must`.
+    /// Ends the item if its declarations are finished, or if the caller says that it `must`. An
+    /// item that ends in another `branch` than it started in is fixed.
     fn finish(&mut self, branch: usize, must: bool) -> Option<()> {
         let (logic, (stretch, first_branch)) = (&self.program.logic, self.start);
         let (devices, mut meaning) = (self.program.stretches[stretch].devices, Meaning::default());
