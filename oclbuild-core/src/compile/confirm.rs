@@ -3,6 +3,15 @@
 //! The build appends assertions to the text. They make no code, so where they hold they cost
 //! nothing. Where one fails, the program is built again without it: that costs the kernels which
 //! rely on it their launchers, and nothing else.
+//!
+//! The assertions get a file name and line numbers of their own, so a log says which has failed:
+//!
+//! | The log has errors | What follows |
+//! |---|---|
+//! | only in the user's files | The program itself is wrong, and the error is returned. |
+//! | at `<confirm>:1`, the canary | The compiler lacks the builtins, so only standard C is asserted. |
+//! | at `<confirm>:5` | The assertion at position 3 is dropped. |
+//! | nowhere that we can place | All assertions are dropped. |
 
 use std::collections::BTreeSet;
 
@@ -96,7 +105,7 @@ impl Source {
             let (CompileError::Rejected { log, .. }, false) = (&failure, open.is_empty()) else {
                 return Err(failure);
             };
-            let (lines, is_elsewhere) = failed_lines(log);
+            let (lines, is_elsewhere) = failed_lines(log, &self.text);
             if is_elsewhere && !log.contains(FILE) {
                 return Err(failure);
             } else if has_builtins
@@ -125,19 +134,55 @@ impl Source {
     }
 }
 
-/// The lines of the assertions at which `log` has errors, and whether it has one in another file.
-fn failed_lines(log: &str) -> (Vec<usize>, bool) {
+/// The lines of the assertions at which `log` has errors, and whether it has one in `text`.
+fn failed_lines(log: &str, text: &[u8]) -> (Vec<usize>, bool) {
+    let first_number = |it: &str| it.split(':').find_map(|part| part.parse::<usize>().ok());
+    // A driver that ignores `#line` reports an assertion under its own name for the whole source,
+    // at a line past the end of the text.
+    let last_line = text.split(|it| *it == b'\n').count();
     let (mut lines, mut is_elsewhere) = (Vec::new(), false);
     for message in log.lines().filter(|it| it.contains("error: ")) {
-        let mut parts = message.split(':');
         match message.split_once(&format!("{FILE}:")) {
-            Some((_, rest)) => lines.extend(
-                rest.split(':')
-                    .next()
-                    .and_then(|it| it.parse::<usize>().ok()),
-            ),
-            None => is_elsewhere |= parts.any(|it| it.parse::<u32>().is_ok()),
+            Some((_, rest)) => lines.extend(first_number(rest)),
+            None => is_elsewhere |= first_number(message).is_some_and(|it| it <= last_line),
         }
     }
     (lines, is_elsewhere)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Assertion;
+
+    /// Compiles `text` and a false assertion as a driver would that ignores `#line`.
+    fn confirm_without_markers(text: &str) -> Result<Vec<Contradiction>, CompileError> {
+        let mut source = Source {
+            text: text.into(),
+            ..Source::default()
+        };
+        source.assertions.list.push(Assertion {
+            kernels: vec!["k".into()],
+            plain: "wrong".into(),
+            ..Assertion::default()
+        });
+        let build = |text: &[u8]| {
+            let mut lines = str::from_utf8(text).unwrap().lines();
+            match lines.position(|it| it.contains("wrong")) {
+                None => Ok(()),
+                Some(index) => Err(CompileError::Rejected {
+                    code: -11,
+                    log: format!("<source>:{}:1: error: no", index + 1),
+                }),
+            }
+        };
+        source.confirm(build).map(|it| it.1)
+    }
+
+    #[test]
+    fn a_driver_that_ignores_markers_loses_only_the_launcher() {
+        let contradictions = confirm_without_markers("kernel void k() {}\n").unwrap();
+        assert!(matches!(&contradictions[..], [only] if only.kernel == "k"));
+        assert!(confirm_without_markers("kernel void k() { wrong }\n").is_err());
+    }
 }
