@@ -4,6 +4,8 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
+use oclbuild_core::cache::{Cache, CacheSettings, FileType, Place, Quarantine};
+use oclbuild_core::model::Digest;
 use oclbuild_runtime::{Miss, Origin, Settings, device};
 use oclbuild_tests::Driver::{Intel, Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Driver, Project, Run, kernel_source, result_of, wait_until};
@@ -271,6 +273,28 @@ fn a_binary_that_kills_is_set_aside_for_a_while() {
             .unwrap();
         project.run(&["a"]).says("a = 1 from Embedded");
         assert!(project.cache_files("crashed").is_empty());
+    }
+}
+
+#[test]
+fn an_old_death_no_longer_has_programs_load_one_at_a_time() {
+    let project = Project::new(&[]);
+    let settings = CacheSettings {
+        place: Some(Place::Folder(project.outside("cache"))),
+        size: None,
+    };
+    let cache = Cache::open(&settings).unwrap();
+    let path = cache.path(FileType::Crashed, &Digest([1; 32]));
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    // Five deaths set a binary aside for 64 hours.
+    for (deaths, hours_ago, is_suspect) in
+        [(1, 1, true), (1, 25, false), (5, 70, true), (5, 90, false)]
+    {
+        let file = File::create(&path).unwrap();
+        file.set_len(deaths).unwrap();
+        let then = SystemTime::now() - Duration::from_secs(hours_ago * 60 * 60);
+        file.set_modified(then).unwrap();
+        assert_eq!(Quarantine::open(&cache).has_suspects(), is_suspect);
     }
 }
 

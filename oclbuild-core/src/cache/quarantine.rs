@@ -17,9 +17,13 @@ use std::time::Duration;
 use super::{Cache, CacheFile, FileType, files};
 use crate::model::Digest;
 
+/// Marks a slot of the file that names no binary.
 const FREE: Digest = Digest([0; 32]);
+/// How long a binary is set aside after two deaths. Each further one makes that four times as long.
 const FIRST_PAUSE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// How long a binary stays a suspect once it may be loaded again.
+const PROBATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The files to delete on exit. Each has its process's id, since a forked child inherits the list.
 static OWN_FILES: Mutex<Vec<(u32, PathBuf)>> = Mutex::new(Vec::new());
@@ -77,9 +81,11 @@ pub struct Quarantine {
 }
 
 struct State {
+    /// The files of the quarantine, by type and by the id of their binary or probe.
     known: HashMap<(FileType, Digest), CacheFile>,
-    /// Absent where the cache is read-only.
+    /// The file that names what this process is loading. A read-only cache has none.
     own_file: Option<File>,
+    /// A copy of that file: one id for each load that is under way, or `FREE`.
     slots: Vec<Digest>,
 }
 
@@ -100,7 +106,7 @@ impl Quarantine {
     /// Reads the quarantine of `cache`, and counts the deaths since anyone last did.
     pub fn open(cache: &Cache) -> Self {
         let mut found = cache.files_in(files::NOTES);
-        // A set: killing a job of many processes is one event.
+        // Many processes that were killed together count as one death.
         let mut suspects = HashSet::new();
         for file in found
             .iter()
@@ -147,10 +153,8 @@ impl Quarantine {
         if state.known.contains_key(&(FileType::Refused, *id)) {
             return Some(Offence::Refused);
         }
-        let note = state.known.get(&(FileType::Crashed, *id))?;
-        let pause = FIRST_PAUSE * 4_u32.pow(note.size.checked_sub(2)?.min(8) as u32);
-        let age = note.used.elapsed().unwrap_or(Duration::MAX);
-        (age < pause.min(LONGEST_PAUSE)).then_some(Offence::Crashed)
+        let deaths = state.known.get(&(FileType::Crashed, *id))?;
+        (age(deaths) < pause(deaths)).then_some(Offence::Crashed)
     }
 
     /// The verdict `id` of a probe, if there is one.
@@ -172,12 +176,13 @@ impl Quarantine {
         tally(&self.cache, FileType::Passed, id);
     }
 
-    /// Whether any binary has a death counted against it.
+    /// Whether a process has lately died while loading a binary. Old deaths do not count: the
+    /// binary may never be loaded again, and then nothing would ever clear it.
     pub fn has_suspects(&self) -> bool {
-        self.state()
-            .known
-            .keys()
-            .any(|(file_type, _)| *file_type == FileType::Crashed)
+        let is_suspect = |file: &CacheFile| {
+            file.file_type == FileType::Crashed && age(file) < pause(file) + PROBATION
+        };
+        self.state().known.values().any(is_suspect)
     }
 
     /// Runs `load`, and has a death during it counted against each of `ids`.
@@ -237,7 +242,21 @@ impl Drop for Quarantine {
     }
 }
 
-/// Adds one byte to a note, whose length is its count.
+/// How long a binary with this record of deaths is set aside after the last of them.
+fn pause(deaths: &CacheFile) -> Duration {
+    match deaths.size.checked_sub(2) {
+        Some(further) => LONGEST_PAUSE.min(FIRST_PAUSE * 4_u32.pow(further.min(8) as u32)),
+        None => Duration::ZERO,
+    }
+}
+
+/// The time since `file` was written. One from the future counts as very old, or a clock that was
+/// once wrong could set a binary aside for good.
+fn age(file: &CacheFile) -> Duration {
+    file.used.elapsed().unwrap_or(Duration::MAX)
+}
+
+/// Counts one more event of this type against `id`. The count is the length of a file.
 fn tally(cache: &Cache, file_type: FileType, id: &Digest) {
     let file = files::create(
         &cache.path(file_type, id),
@@ -245,6 +264,6 @@ fn tally(cache: &Cache, file_type: FileType, id: &Digest) {
     );
     let written: io::Result<()> = file.and_then(|mut file| file.write_all(b"x"));
     if let Err(error) = written {
-        log::warn!("cannot write a note into the cache: {error}");
+        log::warn!("cannot write to the cache's quarantine: {error}");
     }
 }
