@@ -84,7 +84,7 @@ pub enum Error {
     /// Tuning found no winner.
     #[error("cannot tune `{name}`: {cause}")]
     Tuning { name: String, cause: String },
-    /// No device fits. The message lists those there are.
+    /// No device fits. The message lists the devices that there are.
     #[error("{0}")]
     NoDevice(String),
     /// A development reload was refused, and the old program stays in use.
@@ -109,6 +109,11 @@ impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, f)
     }
+}
+
+/// `error` as one line of a log, however much a compiler or a driver had to say.
+pub(crate) fn for_log(error: &dyn std::fmt::Display) -> String {
+    oclbuild_core::one_line(&error.to_string(), 320)
 }
 
 fn suggestion(nearest: &Option<String>) -> String {

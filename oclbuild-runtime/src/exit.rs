@@ -6,18 +6,27 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// A driver that hangs holds up an exit no longer than this.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
 
-/// A background thread's stay in the driver.
+/// While one of these lives, an exit waits.
 pub(crate) struct InDriver(());
 
-/// Starts such a stay, unless the process is exiting.
+/// Permission to call the driver, unless the process is exiting.
 pub(crate) fn enter_driver() -> Option<InDriver> {
     IN_DRIVER.fetch_add(1, SeqCst);
     Some(InDriver(())).filter(|_| !IS_EXITING.load(SeqCst))
+}
+
+/// Drops `value`, which may hold the last reference to a program or a context. During an exit it is
+/// left to the system.
+pub(crate) fn release<T>(value: T) {
+    match enter_driver() {
+        Some(_in_driver) => drop(value),
+        None => std::mem::forget(value),
+    }
 }
 
 impl Drop for InDriver {
@@ -29,11 +38,12 @@ impl Drop for InDriver {
 extern "C" fn on_exit() {
     IS_EXITING.store(true, SeqCst);
     let start = Instant::now();
-    while IN_DRIVER.load(SeqCst) > 0 && start.elapsed() < PATIENCE {
+    while IN_DRIVER.load(SeqCst) > 0 && start.elapsed() < LONGEST_WAIT {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
 
+/// A value of the main thread, which is dropped at an exit before any `atexit` handler runs.
 struct MainThread;
 
 impl Drop for MainThread {
@@ -42,7 +52,8 @@ impl Drop for MainThread {
     }
 }
 
-/// Has an exit do as this file says. Windows ends other threads first, and so needs nothing.
+/// Makes an exit wait for the driver from now on. Windows ends other threads first, and so needs
+/// nothing.
 pub(crate) fn watch() {
     unsafe extern "C" {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
@@ -51,7 +62,7 @@ pub(crate) fn watch() {
     static REGISTER: std::sync::Once = std::sync::Once::new();
     if cfg!(unix) {
         REGISTER.call_once(|| _ = atexit(on_exit));
-        // Handlers that a driver registers later run before ours, but never before this.
+        // A handler that the driver registers later would run before ours.
         if std::thread::current().name() == Some("main") {
             let _ = MAIN_THREAD.try_with(|_| ());
         }

@@ -1,10 +1,10 @@
 //! Helper processes, in which an application has its driver compile.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::thread;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
+use std::{io, thread};
 
 use oclbuild_core::Environment;
 use oclbuild_core::cache::Cache;
@@ -12,14 +12,15 @@ use oclbuild_core::compile::opencl::{DeviceId, is_in_executable};
 use oclbuild_core::compile::{CompileError, Compiler, Emit, Job, Output, compile_and_store};
 use oclbuild_core::format::codec;
 use oclbuild_core::model::{Binary, Device, Digest, Provenance};
-use oclbuild_workers::{Manner, Workers, time_limit};
+use oclbuild_workers::{Role, Workers, time_limit};
 
-use crate::lock;
+use crate::error::for_log;
+use crate::threads;
 
-/// Each helper holds a context, and on a GPU hundreds of megabytes with it.
+/// The most helpers at once. Each holds a context, and on a GPU hundreds of megabytes with it.
 const MOST: usize = 16;
 /// Helpers that have had no work for this long are ended.
-const LINGER: Duration = Duration::from_secs(5);
+const IDLE_TIME: Duration = Duration::from_secs(5);
 
 static IS_ENABLED: AtomicBool = AtomicBool::new(false);
 
@@ -52,43 +53,58 @@ pub extern "C" fn start_up() {
     }
 }
 
-/// A job for an idle moment, with the cache and the keys to store its result under.
-type Chore = (Job, Cache, (Digest, Digest));
+/// The digest of a device, and the key under which a binary for it is stored.
+type Keys = (Digest, Digest);
 
+/// A job whose only purpose is to fill the cache.
+struct IdleJob {
+    job: Job,
+    cache: Cache,
+    keys: Keys,
+}
+
+/// What a library's threads share with the thread that runs its idle jobs.
 struct Shared {
     workers: Workers,
     /// Each device with its driver's library.
-    libraries: Vec<(Device, Option<String>)>,
-    is_ended: AtomicBool,
+    drivers: Vec<(Device, Option<String>)>,
+    /// The number of compiles that someone is waiting for. Idle jobs wait until there is none.
+    urgent_jobs: AtomicUsize,
+    is_library_gone: AtomicBool,
 }
 
 /// The helpers of one library. None is started before the first compile.
 pub(crate) struct Helpers {
     devices: Vec<(DeviceId, Device)>,
     environment: Environment,
-    /// `None` once they have proved unable to start.
-    shared: OnceLock<Option<(Arc<Shared>, mpsc::Sender<Chore>)>>,
-    is_unusable: AtomicBool,
-    /// The number of compiles that someone is waiting for. Chores wait until there is none.
-    busy: Arc<Mutex<usize>>,
+    /// Set at the first compile, to `None` if there is no folder or no thread for helpers.
+    started: OnceLock<Option<(Arc<Shared>, mpsc::Sender<IdleJob>)>>,
+    /// Whether a helper has been refused a context or has found the disk full.
+    has_failed: AtomicBool,
 }
 
-/// One device's driver in a helper.
-struct InHelper<'a>(&'a Shared, Digest, Manner, Option<&'a AtomicBool>);
+/// The compiler that is one device's driver in a helper.
+struct InHelper<'a> {
+    shared: &'a Shared,
+    device: Digest,
+    role: Role,
+    is_cancelled: Option<&'a AtomicBool>,
+}
 
 impl Compiler for InHelper<'_> {
     fn compile(&self, job: &Job) -> Result<Output, CompileError> {
-        let Self(shared, digest, manner, is_cancelled) = self;
-        let found = shared.libraries.iter().find(|it| it.0.digest == *digest);
-        let (device, library) = found.ok_or(CompileError::NoContext(String::new()))?;
-        let mut output = shared
-            .workers
-            .compile(device, library, job, *manner, *is_cancelled)?;
-        // A build compresses otherwise, and would no longer be reproducible with these.
-        output
-            .binaries
-            .iter_mut()
-            .for_each(|it| it.info.provenance = Provenance::Warmed);
+        let Shared {
+            workers, drivers, ..
+        } = self.shared;
+        let found = drivers.iter().find(|it| it.0.digest == self.device);
+        let unknown = || CompileError::NoContext("the device is not the library's".to_owned());
+        let (device, library) = found.ok_or_else(unknown)?;
+        let mut output = workers.compile(device, library, job, self.role, self.is_cancelled)?;
+        // A build must not embed these. It compresses more tightly, so its bundle would then
+        // depend on who had filled the cache.
+        for binary in &mut output.binaries {
+            binary.info.provenance = Provenance::Warmed;
+        }
         Ok(output)
     }
 }
@@ -102,89 +118,94 @@ impl Helpers {
         IS_ENABLED.load(Relaxed).then(|| Self {
             devices: devices.collect(),
             environment: environment.clone(),
-            shared: OnceLock::new(),
-            is_unusable: AtomicBool::new(false),
-            busy: Arc::default(),
+            started: OnceLock::new(),
+            has_failed: AtomicBool::new(false),
         })
     }
 
     /// How many can work at once.
     pub fn count() -> usize {
-        thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MOST)
+        threads::cores(MOST)
     }
 
-    fn shared(&self) -> Option<&(Arc<Shared>, mpsc::Sender<Chore>)> {
-        let start = || {
-            let timeout = self.environment.text("OCLBUILD_TIMEOUT").parse().ok();
-            let timeout = timeout.and_then(|it| time_limit(it).ok());
-            let workers = Workers::new(Self::count(), timeout, None, &self.environment).ok()?;
-            let library = |id: &DeviceId| {
-                Some(id.library()?.to_str()?.to_owned()).filter(|_| cfg!(target_os = "linux"))
-            };
-            let libraries = self
-                .devices
-                .iter()
-                .map(|it| (it.1.clone(), library(&it.0)))
-                .collect();
-            let shared = Arc::new(Shared {
-                workers,
-                libraries,
-                is_ended: AtomicBool::new(false),
-            });
-            let (sender, chores) = mpsc::channel();
-            let (weak, busy) = (Arc::downgrade(&shared), self.busy.clone());
-            thread::Builder::new()
-                .spawn(move || keep_house(&weak, &chores, &busy))
-                .ok()?;
-            Some((shared, sender))
-        };
-        self.shared
-            .get_or_init(start)
-            .as_ref()
-            .filter(|_| self.are_usable())
+    /// The limit that `OCLBUILD_TIMEOUT` sets. A wrong value is no reason to stop an application.
+    fn timeout(&self) -> Option<Duration> {
+        let text = self.environment.text("OCLBUILD_TIMEOUT");
+        match time_limit(text.parse().unwrap_or(0.0)) {
+            Err(why) if !text.is_empty() => {
+                log::warn!("ignoring OCLBUILD_TIMEOUT={text:?}: {why}");
+                None
+            }
+            limit => limit.ok(),
+        }
     }
 
-    /// Whether they have not yet failed to start.
+    fn start(&self) -> io::Result<(Arc<Shared>, mpsc::Sender<IdleJob>)> {
+        let mut drivers = Vec::new();
+        for (id, device) in &self.devices {
+            // Only on Linux can a loader be told to load one driver alone.
+            let library = id.library().filter(|_| cfg!(target_os = "linux"));
+            let library = library.and_then(|it| it.to_str().map(str::to_owned));
+            drivers.push((device.clone(), library));
+        }
+        let shared = Arc::new(Shared {
+            workers: Workers::new(Self::count(), self.timeout(), None, &self.environment)?,
+            drivers,
+            urgent_jobs: AtomicUsize::new(0),
+            is_library_gone: AtomicBool::new(false),
+        });
+        let (sender, jobs) = mpsc::channel();
+        let weak = Arc::downgrade(&shared);
+        thread::Builder::new().spawn(move || run_idle_jobs(&weak, &jobs))?;
+        Ok((shared, sender))
+    }
+
+    fn started(&self) -> Option<&(Arc<Shared>, mpsc::Sender<IdleJob>)> {
+        let started = self.started.get_or_init(|| {
+            let explain = |why: &io::Error| log::info!("compiling without helpers: {why}");
+            self.start().inspect_err(explain).ok()
+        });
+        started.as_ref().filter(|_| self.are_usable())
+    }
+
+    /// Whether nothing has yet shown that they cannot work here.
     pub fn are_usable(&self) -> bool {
-        !self.is_unusable.load(Relaxed) && !matches!(self.shared.get(), Some(None))
+        !self.has_failed.load(Relaxed) && !matches!(self.started.get(), Some(None))
     }
 
-    /// Has a helper carry out `job` for the device and key `keys`, and stores the result. There is
-    /// no answer if helpers cannot be used here. With [`Emit::Program`], the helper only leaves
-    /// the program in the driver's own cache, where this process then finds it.
+    /// Has a helper carry out `job`, and stores the result. `None` means that the caller should
+    /// compile by itself. With [`Emit::Program`], the helper only leaves the program in the
+    /// driver's own cache, where this process then finds it.
     pub fn compile(
         &self,
         job: &Job,
         cache: Option<&Cache>,
-        keys: (Digest, Digest),
+        keys: Keys,
         is_cancelled: Option<&AtomicBool>,
     ) -> Option<Result<Vec<Binary>, CompileError>> {
-        let (shared, _) = self.shared()?;
-        let manner = if job.emit == Emit::Program {
-            Manner::Sharing
-        } else {
-            Manner::Apart
+        let (shared, _) = self.started()?;
+        let helper = InHelper {
+            shared,
+            device: keys.0,
+            role: match job.emit {
+                Emit::Program => Role::SharedCache,
+                _ => Role::Isolated,
+            },
+            is_cancelled,
         };
-        *lock(&self.busy) += 1;
-        let made = compile_and_store(
-            &InHelper(shared, keys.0, manner, is_cancelled),
-            job,
-            cache,
-            &[keys],
-        );
-        *lock(&self.busy) -= 1;
+        shared.urgent_jobs.fetch_add(1, Relaxed);
+        let made = compile_and_store(&helper, job, cache, &[keys]);
+        shared.urgent_jobs.fetch_sub(1, Relaxed);
         match made {
             Err(why @ (CompileError::NoContext(_) | CompileError::Disk(_))) => {
-                log::info!("compiling without helpers: {why}");
-                self.is_unusable.store(true, Relaxed);
+                log::info!("compiling without helpers: {}", for_log(&why));
+                self.has_failed.store(true, Relaxed);
                 None
             }
             // A helper that did not start, or a driver with no binary to give, is no reason not to
             // compile here.
             Err(CompileError::Failed(why)) => {
-                log::info!("a helper made nothing: {why}");
+                log::info!("a helper made nothing: {}", for_log(&why));
                 None
             }
             made => Some(made.map(|it| it.0.binaries)),
@@ -192,36 +213,47 @@ impl Helpers {
     }
 
     /// Has `job` carried out and stored when nothing else is waiting, if the application lives.
-    pub fn later(&self, job: Job, cache: &Cache, keys: (Digest, Digest)) {
-        self.shared()
-            .inspect(|it| drop(it.1.send((job, cache.clone(), keys))));
+    pub fn later(&self, job: Job, cache: &Cache, keys: Keys) {
+        if let Some((_, idle_jobs)) = self.started() {
+            let cache = cache.clone();
+            let _ = idle_jobs.send(IdleJob { job, cache, keys });
+        }
     }
 }
 
 impl Drop for Helpers {
     fn drop(&mut self) {
-        if let Some(Some((shared, _))) = self.shared.get() {
-            shared.is_ended.store(true, Relaxed);
+        if let Some(Some((shared, _))) = self.started.get() {
+            shared.is_library_gone.store(true, Relaxed);
         }
     }
 }
 
-/// Does the chores, and ends idle helpers, until the library is gone.
-fn keep_house(shared: &Weak<Shared>, chores: &mpsc::Receiver<Chore>, busy: &Mutex<usize>) {
+/// Runs `jobs` one at a time, and ends helpers that have no work, until the library is gone.
+fn run_idle_jobs(shared: &Weak<Shared>, jobs: &mpsc::Receiver<IdleJob>) {
+    let alive = || {
+        let shared = shared.upgrade();
+        shared.filter(|it| !it.is_library_gone.load(Relaxed))
+    };
     loop {
-        let chore = chores.recv_timeout(LINGER);
-        while *lock(busy) > 0 {
+        let next = jobs.recv_timeout(IDLE_TIME);
+        while alive().is_some_and(|it| it.urgent_jobs.load(Relaxed) > 0) {
             thread::sleep(Duration::from_millis(50));
         }
-        let Some(shared) = shared.upgrade().filter(|it| !it.is_ended.load(Relaxed)) else {
+        let Some(shared) = &alive() else {
             return;
         };
-        match chore {
-            Ok((job, cache, keys)) => {
-                let helper = InHelper(&shared, keys.0, Manner::Idle, Some(&shared.is_ended));
-                let made = compile_and_store(&helper, &job, Some(&cache), &[keys]);
-                let _ =
-                    made.inspect_err(|why| log::info!("a helper did not fill the cache: {why}"));
+        match next {
+            Ok(IdleJob { job, cache, keys }) => {
+                let helper = InHelper {
+                    shared,
+                    device: keys.0,
+                    role: Role::LowPriority,
+                    is_cancelled: Some(&shared.is_library_gone),
+                };
+                if let Err(why) = compile_and_store(&helper, &job, Some(&cache), &[keys]) {
+                    log::info!("a helper did not fill the cache: {}", for_log(&why));
+                }
             }
             Err(RecvTimeoutError::Timeout) => shared.workers.dismiss_idle(),
             Err(RecvTimeoutError::Disconnected) => return,

@@ -21,8 +21,8 @@
 //!
 //! A program comes from the first of three places that has it: a binary in the executable, a
 //! binary in the user's disk cache, or its source, which is always embedded. A binary goes only to
-//! the very device and driver that made it. [`Program::origin`] says which place served, and why
-//! the quicker ones did not.
+//! the device and driver that made it, or to a card of the architecture that it was built for.
+//! [`Program::origin`] says which place served, and why the quicker ones did not.
 //!
 //! With no binary, only the kernel that is asked for is compiled. [`Library::prepare`] does the rest
 //! in the background, and with [`enable_helpers!`] on every core.
@@ -59,9 +59,11 @@ mod preload;
 mod preparation;
 mod probes;
 mod program;
+mod queue;
 mod recording;
 mod reload;
 mod slices;
+mod threads;
 mod tune;
 pub mod typed;
 mod variants;
@@ -73,8 +75,9 @@ pub use {bytemuck, opencl3};
 pub use crate::bundle::{Bundle, Settings};
 pub use crate::error::{Error, Result};
 pub use crate::library::Library;
-pub use crate::preparation::{Preparation, Progress};
+pub use crate::preparation::Preparation;
 pub use crate::program::Program;
+pub use crate::queue::Progress;
 pub use crate::tune::Tuned;
 pub use oclbuild_core::c::{Location, SourceError};
 pub use oclbuild_core::cache::Unusable;

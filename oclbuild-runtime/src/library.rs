@@ -18,13 +18,15 @@ use crate::{Bundle, Error, Program, Result, lock};
 /// A bundle's programs for the devices of one context, and those made at run time.
 pub struct Library {
     pub(crate) bundle: Bundle,
+    /// The embedded programs that have been asked for, by name.
     embedded: Mutex<HashMap<String, Slot>>,
     /// The sources: the bundle's own, until a reload reads newer ones.
     pub(crate) sources: Mutex<Option<bundle::Bundle<'static>>>,
+    /// The programs from `compile` and `specialize`, by name.
     pub(crate) made: Mutex<BTreeMap<String, Program>>,
-    /// Programs that are being made now, so that a thread waits for its twin.
+    /// A lock for each name in `made`, so that two threads do not compile the same program.
     making: Mutex<HashMap<String, Arc<Mutex<()>>>>,
-    /// By program and kernel.
+    /// The slices of embedded programs, by the names of the program and the kernel.
     pub(crate) slices: Mutex<HashMap<(String, String), Slot>>,
     pub(crate) preparations: Preparations,
     pub(crate) loader: Arc<Loader>,
@@ -56,46 +58,59 @@ impl Library {
     /// What [`kernel`](Self::kernel) takes the kernel `name` from: its program, or a slice of that
     /// with fewer kernels.
     pub fn program_of(&self, name: &str) -> Result<Program> {
-        let contents = *lock(&self.sources);
-        let mut holders = contents
-            .map(|it| it.holders(name))
-            .transpose()?
-            .unwrap_or_default();
-        let made = lock(&self.made);
-        let compiled = || {
-            made.values()
-                .filter(|it| matches!(it.definition().text, Text::Own(_)))
+        let sources = *lock(&self.sources);
+        let mut holders = match sources {
+            Some(sources) => sources.holders(name)?,
+            None => Vec::new(),
         };
-        let holds_it = |program: &&Program| program.kernel_names().any(|it| it == name);
-        holders.extend(compiled().filter(holds_it).map(|it| it.name().to_owned()));
-        if let (true, Some(contents)) = (holders.is_empty(), contents)
-            && let [first, others @ ..] = &contents.unexpected_holders(name)?[..]
-        {
-            drop(made);
-            let with_it = |program: &String| {
-                let program = self.program(program)?;
-                program.kernel(name).map(|_| program)
-            };
-            return with_it(first)
-                .or_else(|error| others.iter().flat_map(with_it).next().ok_or(error));
-        } else if holders.is_empty() {
-            let embedded = contents.into_iter().flat_map(|it| it.kernel_names());
-            let known = compiled()
-                .flat_map(Program::kernel_names)
-                .chain(embedded.map(|it| it as &str));
-            return Err(Error::UnknownKernel {
-                name: name.to_owned(),
-                nearest: nearest(name, known),
-            });
+        for program in self.compiled_programs() {
+            if program.kernel_names().any(|it| it == name) {
+                holders.push(program.name().to_owned());
+            }
         }
-        drop(made);
         match &holders[..] {
+            [] => self.unexpected_holder(sources, name),
             [only] => self.holder(only, name),
             _ => Err(Error::AmbiguousKernel {
                 name: name.to_owned(),
                 programs: holders,
             }),
         }
+    }
+
+    /// The programs from [`Self::compile`].
+    fn compiled_programs(&self) -> Vec<Program> {
+        let is_compiled = |it: &&Program| matches!(it.definition().text, Text::Own(_));
+        Vec::from_iter(lock(&self.made).values().filter(is_compiled).cloned())
+    }
+
+    /// The program that has `kernel` although the build expected no device to get it, because it
+    /// lies under a macro that compilers do not usually define. Only the driver can tell.
+    fn unexpected_holder(
+        &self,
+        sources: Option<bundle::Bundle<'static>>,
+        kernel: &str,
+    ) -> Result<Program> {
+        let names = sources.map(|it| it.unexpected_holders(kernel));
+        let mut first_error = None;
+        for name in names.transpose()?.unwrap_or_default() {
+            let program = self.program(&name);
+            match program.and_then(|it| it.kernel(kernel).map(|_| it)) {
+                Ok(program) => return Ok(program),
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| {
+            let compiled = self.compiled_programs();
+            let mut known = Vec::from_iter(compiled.iter().flat_map(Program::kernel_names));
+            if let Some(sources) = sources {
+                sources.kernel_names().for_each(|it| known.push(it));
+            }
+            Error::UnknownKernel {
+                name: kernel.to_owned(),
+                nearest: nearest(kernel, known.into_iter()),
+            }
+        }))
     }
 
     /// The program `name`, which is loaded once and then shared.
@@ -139,14 +154,11 @@ impl Library {
     /// [`Program`] values that are already out stay valid.
     pub fn remove(&self, name: &str) -> bool {
         lock(&self.making).remove(name);
-        let slot = lock(&self.embedded).remove(name);
-        let slices = Vec::from_iter(
-            lock(&self.slices)
-                .extract_if(|key, _| key.0 == name)
-                .map(|it| it.1),
-        );
-        lock(&self.made).remove(name).is_some()
-            || slot.iter().chain(&slices).any(|it| lock(it).is_some())
+        let mut slots = Vec::from_iter(lock(&self.embedded).remove(name));
+        let is_its_slice = |(program, _): &(String, String), _: &mut Slot| program == name;
+        slots.extend(lock(&self.slices).extract_if(is_its_slice).map(|it| it.1));
+        let made = lock(&self.made).remove(name);
+        made.is_some() || slots.iter().any(|it| lock(it).is_some())
     }
 
     /// Stores a finished binary of every program that has none, and returns how many it stored.
@@ -155,18 +167,13 @@ impl Library {
     /// PoCL several times the compile, on NVIDIA a second pass from PTX to machine code. Call it
     /// from an installer or an idle moment. With no usable cache it does nothing.
     pub fn warm(&self) -> Result<usize> {
-        let made: Vec<_> = lock(&self.made)
-            .values()
-            .map(|it| Ok(it.definition().clone()))
-            .collect();
-        let embedded = self
-            .bundle
-            .program_names()
-            .map(|name| self.definition(name));
-        let outcomes: Vec<_> = embedded
-            .chain(made)
-            .map(|definition| self.loader.warm(&definition?))
-            .collect();
+        let made = Vec::from_iter(lock(&self.made).values().cloned());
+        // One program's error does not keep the others from being stored.
+        let mut outcomes = Vec::new();
+        for name in self.bundle.program_names() {
+            outcomes.push(self.definition(name).and_then(|it| self.loader.warm(&it)));
+        }
+        outcomes.extend(made.iter().map(|it| self.loader.warm(it.definition())));
         outcomes.into_iter().sum()
     }
 
@@ -182,6 +189,7 @@ impl Library {
             .clone()
     }
 
+    /// The embedded program `name` if it is loaded. This waits for a thread that is loading it.
     pub(crate) fn loaded(&self, name: &str) -> Option<Program> {
         let slot = lock(&self.embedded).get(name).cloned()?;
         lock(&slot).clone()
@@ -190,17 +198,20 @@ impl Library {
     /// Loads an embedded program, unless another thread has.
     pub(crate) fn load(&self, definition: Definition, ready: Option<Prepared>) -> Result<Program> {
         let slot = self.slot(&definition.name);
-        match &mut *lock(&slot) {
-            Some(program) => Ok(program.clone()),
-            empty => Ok(empty
-                .insert(
-                    self.preparations
-                        .ahead(|| Program::load(&self.loader, definition, ready))?,
-                )
-                .clone()),
+        let slot = &mut *lock(&slot);
+        if let Some(program) = slot {
+            return Ok(program.clone());
         }
+        Ok(slot.insert(self.load_now(definition, ready)?).clone())
     }
 
+    /// Loads a program for a caller who is waiting, ahead of any preparation.
+    fn load_now(&self, definition: Definition, ready: Option<Prepared>) -> Result<Program> {
+        let load = || Program::load(&self.loader, definition, ready);
+        self.preparations.ahead(load)
+    }
+
+    /// Loads a program that was defined at run time, unless the same one has that name already.
     pub(crate) fn make(&self, definition: Definition) -> Result<Program> {
         let name = definition.name.clone();
         if let Some(contents) = self.loader.bundle
@@ -216,9 +227,7 @@ impl Library {
         {
             return Ok(same);
         }
-        let program = self
-            .preparations
-            .ahead(|| Program::load(&self.loader, definition, None))?;
+        let program = self.load_now(definition, None)?;
         lock(&self.made).insert(name, program.clone());
         Ok(program)
     }

@@ -1,16 +1,13 @@
 //! Loads all programs at once, in the way that suits the driver.
 
-use std::cmp::Reverse;
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use crate::definition::Definition;
 use crate::loader::Prepared;
-use crate::{Error, Library, Result, lock};
+use crate::{Error, Library, Result, lock, threads};
 
-/// More threads than this only queue for the driver's locks.
-const MAX_THREADS: usize = 8;
-/// Programs that wait unpacked for the driver. When all places are full, each load has to wake the
+/// How many unpacked programs may wait for the driver. With few, every load would have to wake the
 /// thread that unpacks.
 const READ_AHEAD: usize = 64;
 
@@ -18,97 +15,81 @@ impl Library {
     /// Loads every embedded program now, as fast as the driver allows. Programs whose `requires`
     /// no device meets are skipped. If one fails the others are still loaded.
     pub fn preload(&self) -> Result<()> {
-        let names = self
-            .bundle
-            .program_names()
-            .filter(|name| self.loaded(name).is_none());
-        let names: Vec<_> = names.collect();
-        if self.loader.helpers().is_some() && !self.to_compile()?.is_empty() {
-            return self.prepare_only(names)?.wait();
-        }
-        let failure = Mutex::new(None);
-        let note = |result: Result<()>| match result {
-            Ok(()) | Err(Error::Unsupported { .. }) => {}
-            Err(error) => drop(lock(&failure).get_or_insert(error)),
-        };
-        let load = |definition| note(self.load(definition, None).and_then(|it| it.settle()));
-        let vendor = self.loader.vendor;
-        if names.len() > 1 && vendor.loads_in_parallel && self.loader.may_load_side_by_side() {
+        let mut names = Vec::from_iter(self.bundle.program_names());
+        names.retain(|name| self.loaded(name).is_none());
+        let loader = &self.loader;
+        if loader.helpers().is_some() && !self.to_compile()?.is_empty() {
+            self.prepare_only(names)?.wait()
+        } else if names.len() > 1
+            && loader.vendor.loads_in_parallel
+            && loader.may_load_side_by_side()
+        {
             let definitions = names.iter().map(|name| self.definition(name));
-            side_by_side(definitions.collect::<Result<_>>()?, load);
+            self.load_side_by_side(definitions.collect::<Result<_>>()?)
         } else {
-            let prepare = |name| {
-                let definition = self.definition(name)?;
-                Ok((self.loader.prepare(&definition, &Vec::new())?, definition))
-            };
-            let mut to_compile = Vec::new();
-            read_ahead(
-                &names,
-                prepare,
-                |prepared: Result<(Prepared, _)>| match prepared {
-                    Ok((prepared, definition))
-                        if prepared.need_source() && vendor.compiles_in_parallel =>
-                    {
-                        to_compile.push(definition);
-                    }
-                    _ => note(prepared.and_then(|(prepared, definition)| {
-                        self.load(definition, Some(prepared)).map(drop)
-                    })),
-                },
-            );
-            side_by_side(to_compile, load);
+            self.load_in_turn(&names)
         }
-        lock(&failure).take().map_or(Ok(()), Err)
     }
-}
 
-/// Loads on several threads, largest first so that no thread is left with a long one at the end.
-fn side_by_side(mut definitions: Vec<Definition>, load: impl Fn(Definition) + Sync) {
-    definitions.sort_by_cached_key(|definition| Reverse(definition.record.weight));
-    on_threads(definitions, load);
-}
-
-/// Calls `load` on each of `items`, with a thread for each core.
-pub(crate) fn on_threads<T: Send>(items: Vec<T>, load: impl Fn(T) + Sync) {
-    if items.is_empty() {
-        return;
-    }
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let threads = cores.min(MAX_THREADS).min(items.len());
-    let items = Mutex::new(items.into_iter());
-    let work = || std::iter::from_fn(|| lock(&items).next()).for_each(&load);
-    thread::scope(|scope| {
-        for _ in 1..threads {
-            // Compilers recurse deeply. If no thread is to be had, this one does it all.
-            let _ = thread::Builder::new()
-                .stack_size(8 << 20)
-                .spawn_scoped(scope, work);
+    fn load_side_by_side(&self, definitions: Vec<Definition>) -> Result<()> {
+        if definitions.is_empty() {
+            return Ok(());
         }
-        work();
-    });
-}
+        // The caller is waiting, so this queue gives way to nobody.
+        let queue = self.queue(definitions, Arc::default());
+        self.preparations
+            .ahead(|| queue.run(&self.loader, threads::for_driver()));
+        queue.wait()
+    }
 
-/// Keeps the driver on this thread, and does our share for the next programs on another.
-fn read_ahead<'a, T: Send>(
-    names: &[&'a str],
-    prepare: impl Fn(&'a str) -> T + Sync,
-    mut load: impl FnMut(T),
-) {
-    let Some((first, rest)) = names.split_first() else {
-        return;
-    };
-    let (sender, receiver) = mpsc::sync_channel(READ_AHEAD);
-    let prepare = &prepare;
-    thread::scope(|scope| {
-        let work = move || {
-            rest.iter()
-                .try_for_each(|name| sender.send(prepare(name)).ok())
+    /// Hands binaries to the driver on this thread only. Programs that have none are compiled
+    /// afterwards on several threads, if the driver gains from that.
+    fn load_in_turn(&self, names: &[&str]) -> Result<()> {
+        let (mut to_compile, mut outcome) = (Vec::new(), Ok(()));
+        self.read_ahead(names, &mut |unpacked| {
+            let loaded = unpacked.and_then(|(definition, found)| {
+                if found.need_source() && self.loader.vendor.compiles_in_parallel {
+                    to_compile.push(definition);
+                    return Ok(());
+                }
+                self.load(definition, Some(found)).map(drop)
+            });
+            if outcome.is_ok() && !matches!(loaded, Err(Error::Unsupported { .. })) {
+                outcome = loaded;
+            }
+        });
+        outcome.and(self.load_side_by_side(to_compile))
+    }
+
+    /// Calls `load` on this thread for each of `names`, while another thread unpacks the next ones.
+    fn read_ahead(&self, names: &[&str], load: &mut dyn FnMut(Result<(Definition, Prepared)>)) {
+        let Some((first, rest)) = names.split_first() else {
+            return;
         };
-        let helper = (!rest.is_empty()).then(|| thread::Builder::new().spawn_scoped(scope, work));
-        load(prepare(first));
-        match helper {
-            Some(Ok(_)) => receiver.iter().for_each(load),
-            _ => rest.iter().map(|name| prepare(name)).for_each(load),
-        }
+        let unpack = |name: &str| {
+            let definition = self.definition(name)?;
+            let found = self.loader.prepare(&definition, &Vec::new())?;
+            Ok((definition, found))
+        };
+        let (sender, receiver) = mpsc::sync_channel(READ_AHEAD);
+        thread::scope(|scope| {
+            let work = move || rest.iter().all(|name| sender.send(unpack(name)).is_ok());
+            let has_thread =
+                !rest.is_empty() && thread::Builder::new().spawn_scoped(scope, work).is_ok();
+            load(unpack(first));
+            match has_thread {
+                true => receiver.iter().for_each(load),
+                false => rest.iter().for_each(|name| load(unpack(name))),
+            }
+        });
+    }
+}
+
+/// Calls `load` on each of `items`, on as many threads as suit a driver.
+pub(crate) fn on_threads<T: Send>(items: Vec<T>, load: impl Fn(T) + Sync) {
+    let count = threads::for_driver().min(items.len());
+    let items = Mutex::new(items.into_iter());
+    threads::run(count, &|_| {
+        std::iter::from_fn(|| lock(&items).next()).for_each(&load)
     });
 }

@@ -12,9 +12,11 @@ use oclbuild_core::resolve::{Candidate, Query};
 
 use crate::{Miss, lock};
 
-/// The probes that one library has run. They are kept here too, as there may be no cache.
+type Verdict = Result<(), ProbeFailure>;
+
+/// The verdicts of the probes that one library has run. There may be no cache to hold them.
 #[derive(Default)]
-pub(crate) struct Probes(Mutex<HashMap<Digest, Result<(), ProbeFailure>>>);
+pub(crate) struct Probes(Mutex<HashMap<Digest, Verdict>>);
 
 impl Probes {
     /// Lets `candidate` through if it needs no probe, or if that passes on `device`.
@@ -38,15 +40,9 @@ impl Probes {
                 let binary = codec::decompress(&pending.compressed).map_err(Miss::Damaged)?;
                 let run = || probe::run(context, *device, &binary, card.has_images);
                 let verdict = match quarantine {
-                    Some(it) => it.while_loading(&[pending.id], run),
+                    Some(quarantine) => run_and_remember(quarantine, &pending.id, &run),
                     None => run(),
                 };
-                match (verdict, quarantine) {
-                    (Err(ProbeFailure::Call(error)), _) if error.is_transient() => {}
-                    (Err(_), Some(it)) => it.refuse(&pending.id),
-                    (Ok(()), Some(it)) => it.pass(&pending.id),
-                    (_, None) => {}
-                }
                 *verdicts.entry(pending.id).or_insert(verdict)
             }
         };
@@ -55,4 +51,16 @@ impl Probes {
             cause: format!("its probe failed, {failure}"),
         })
     }
+}
+
+/// Runs a probe, and leaves its verdict or the process's death in `quarantine` for later starts.
+fn run_and_remember(quarantine: &Quarantine, id: &Digest, run: &dyn Fn() -> Verdict) -> Verdict {
+    let verdict = quarantine.while_loading(&[*id], run);
+    match verdict {
+        Ok(()) => quarantine.pass(id),
+        // A lack of memory says nothing about the target, so the next start tries again.
+        Err(ProbeFailure::Call(error)) if error.is_transient() => {}
+        Err(_) => quarantine.refuse(id),
+    }
+    verdict
 }

@@ -75,7 +75,7 @@ impl Library {
         self.on_our_devices(contents, name, record)
     }
 
-    /// What a call of `specialize` starts from. If that is a template, it cannot be built.
+    /// The program or template `name`, for its key. A template's definition cannot be built.
     pub(crate) fn base(&self, name: &str) -> Result<Definition> {
         let sources = *lock(&self.sources);
         let (contents, record) = self.find(sources, name)?;
@@ -83,6 +83,10 @@ impl Library {
     }
 
     /// The program `name` that `additions` make of `base`.
+    ///
+    /// Take a matrix with `TILE = [8, 16]` and `REAL = ["float", "double"]`. For `TILE=8, REAL=double`
+    /// the bundle has that very variant. For `TILE=32, REAL=double` it has none, so the additions go
+    /// on top of the nearest, `TILE=8, REAL=double`, whose launchers are the likeliest to fit.
     pub(crate) fn specialised_in(
         &self,
         sources: Option<Bundle<'static>>,
@@ -111,7 +115,9 @@ impl Library {
         Ok(definition)
     }
 
-    /// The branches of `item`, whose own record is `plain`, that our devices take.
+    /// The definition of `item` for the library's devices. Its record is `plain`, unless a device
+    /// meets a `[[program.when]]` and so takes that branch's record. Devices that lack what their
+    /// branch requires are left out. If all do, the result is such a branch, which fails to load.
     fn on_our_devices(
         &self,
         contents: Bundle<'static>,

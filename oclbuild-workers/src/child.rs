@@ -1,4 +1,4 @@
-//! The worker's own side.
+//! The worker's own side: it waits for requests and answers each.
 
 use std::cell::LazyCell;
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -13,7 +13,7 @@ use oclbuild_core::compile::{CompileError, Compiler, Emit, Job};
 use oclbuild_core::format::codec::{self, Compressor};
 use oclbuild_core::model::{Digest, Listing};
 
-use crate::protocol::{ANSWER, Answer, DONE, Reply, Request};
+use crate::protocol::{ANSWER, Answer, DONE, REQUEST, Reply, Request};
 
 /// Runs the compilers that need no device. Only the build side has them, so that no application
 /// links them, and to this crate their requests and answers are just bytes. Given a job, the
@@ -34,23 +34,15 @@ pub fn serve_if_worker(
     }
 }
 
-fn read_request(input: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 8];
-    input.read_exact(&mut length)?;
-    let mut request = vec![0; u64::from_le_bytes(length) as usize];
-    input.read_exact(&mut request).map(|()| request)
-}
-
 fn serve(
     environment: &Environment,
     compressor: Compressor,
     offline: Option<OfflineService>,
 ) -> io::Result<()> {
-    fs::write(ANSWER, [])?;
     let (sender, requests) = mpsc::channel();
     // Input ends when the parent does. This thread notices even while a driver hangs.
     thread::spawn(move || {
-        while read_request(&mut io::stdin()).is_ok_and(|it| sender.send(it).is_ok()) {}
+        while io::stdin().read_exact(&mut [0]).is_ok() && sender.send(()).is_ok() {}
         // SAFETY: the parent gave us a group of our own; if it had not, no group would have our id.
         #[cfg(unix)]
         unsafe {
@@ -58,16 +50,20 @@ fn serve(
         };
         process::abort();
     });
-    let (listed, mut contexts) = (LazyCell::new(|| opencl::list(environment)), BTreeMap::new());
-    for bytes in requests {
+    // No driver is started until a request needs one.
+    let listed = LazyCell::new(|| opencl::list(environment));
+    let mut contexts = BTreeMap::new();
+    for () in requests {
+        let bytes = fs::read(REQUEST)?;
+        fs::remove_file(REQUEST)?;
         let answer: Answer = match codec::decode(&bytes).map_err(io::Error::other)?.0 {
             Request::FindLoader => Ok(Reply::Loader(opencl::loader_file(environment))),
             Request::List => {
-                let devices = listed
-                    .0
+                let (devices, errors) = &*listed;
+                let devices = devices
                     .iter()
-                    .map(|it| (it.1.clone(), it.0.driver_files()));
-                let errors = listed.1.iter().map(ToString::to_string);
+                    .map(|(id, it)| (it.clone(), id.driver_files()));
+                let errors = errors.iter().map(ToString::to_string);
                 Ok(Reply::Devices(devices.collect(), errors.collect()))
             }
             Request::Offline(request, job) => match offline {
@@ -96,6 +92,7 @@ fn serve(
                 })
             }
         };
+        // A `CallError` holds a static name, which cannot be sent.
         let answer = answer.map_err(|error| match error {
             CompileError::Call(call) => CompileError::Failed(call.to_string()),
             other => other,
@@ -108,6 +105,7 @@ fn serve(
 
 type Opened = (DeviceId, &'static Vendor, Context);
 
+/// The device with this digest and its context, which is created at the first call.
 fn open<'a>(
     contexts: &'a mut BTreeMap<Digest, Opened>,
     devices: &[(DeviceId, Listing)],

@@ -7,36 +7,36 @@
 //! This crate is an implementation detail with no stable interface.
 
 mod child;
+mod devices;
 mod pool;
 mod process;
 mod protocol;
 mod registry;
 mod scratch;
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
-use std::{io, thread};
 
 use oclbuild_core::Environment;
 use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::compile::{CompileError, Compiler, Job, Output};
 use oclbuild_core::format::codec;
-use oclbuild_core::model::{Device, Listing, Selector};
+use oclbuild_core::model::Device;
 
 pub use self::child::{OfflineService, serve_if_worker};
+pub use self::devices::{Devices, LocalDevice};
 use self::pool::Pool;
-pub use self::process::Manner;
+pub use self::process::Role;
 use self::process::{Limit, Setup};
-use self::protocol::{Reply, Request};
+use self::protocol::{Answer, Reply, Request};
 use self::registry::Driver;
 pub use self::registry::{LOADER_VARIABLES, Registry};
 pub use self::scratch::replace_file;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 /// A device that has timed out this often and built nothing is given up on.
 const MAX_HANGS: usize = 2;
 
@@ -67,24 +67,6 @@ macro_rules! before_main {
     };
 }
 
-/// A device of this machine, as a worker found it.
-#[derive(Clone, Debug)]
-pub struct LocalDevice {
-    /// What it is. Its indices count within its own driver.
-    pub listing: Listing,
-    /// The same device, as keyed.
-    pub device: Device,
-    /// The files that change when its driver is updated or configured.
-    pub driver_files: Vec<PathBuf>,
-    /// Its driver's library, on systems that register drivers in files.
-    pub library: Driver,
-    /// If it stands for an architecture, the request that has the [`OfflineService`] compile for it.
-    pub offline: Option<Vec<u8>>,
-}
-
-/// Some devices, and what went wrong in the search for others.
-pub type Devices = (Vec<LocalDevice>, Vec<String>);
-
 /// The worker processes of one run. They end when it is dropped, or when this process does.
 pub struct Workers {
     timeout: Duration,
@@ -102,6 +84,7 @@ impl Workers {
         environment: &Environment,
     ) -> io::Result<Self> {
         Ok(Self {
+            // A driver's passes and the listing of devices each take workers of their own.
             pool: Pool::new(
                 jobs + 2,
                 scratch::Scratch::new(scratch)?,
@@ -112,45 +95,23 @@ impl Workers {
         })
     }
 
-    fn inquire(&self, driver: &Driver, request: &Request) -> Result<Reply, CompileError> {
-        let setup = Setup {
-            driver: driver.clone(),
-            ..Setup::default()
-        };
-        self.pool.ask(
-            &setup,
-            None,
-            request,
-            self.timeout.min(LISTING_TIMEOUT).into(),
-        )
+    /// The error in `answer`. Drivers report a full disk as a fault of the program, so that is
+    /// looked for first.
+    fn failure(&self, answer: Answer) -> CompileError {
+        match self.check_room() {
+            Ok(()) => protocol::unexpected(answer),
+            Err(error) => CompileError::Disk(error.to_string()),
+        }
     }
 
     /// Has a worker pass `request` and `job` to its [`OfflineService`].
     pub fn ask_offline(&self, request: &[u8], job: Option<&Job>) -> Result<Vec<u8>, CompileError> {
         let request = Request::Offline(request.to_vec(), job.cloned());
-        match self
-            .pool
-            .ask(&Setup::default(), None, &request, self.timeout.into())
-        {
+        let (setup, limit) = (Setup::default(), self.timeout.into());
+        match self.pool.ask(&setup, None, &request, limit) {
             Ok(Reply::Offline(answer)) => Ok(answer),
-            other => {
-                self.check_room()
-                    .map_err(|it| CompileError::Disk(it.to_string()))?;
-                Err(protocol::unexpected(other))
-            }
+            other => Err(self.failure(other)),
         }
-    }
-
-    /// The drivers that the loader would load, and where they are registered.
-    pub fn registry(&self) -> &Registry {
-        self.registry
-            .get_or_init(|| match cfg!(any(windows, target_os = "macos")) {
-                true => Registry::default(),
-                false => match self.inquire(&None, &Request::FindLoader) {
-                    Ok(Reply::Loader(file)) => Registry::read(file, &self.pool.environment),
-                    _ => Registry::read(None, &self.pool.environment),
-                },
-            })
     }
 
     /// Fails if the workers' disk is full, which explains any other failure of theirs.
@@ -163,81 +124,13 @@ impl Workers {
         self.pool.dismiss();
     }
 
-    /// Every device of every registered driver. With `together`, all drivers are asked in one
-    /// process, so that the indices are those which an application sees.
-    pub fn list(&self, together: bool) -> Devices {
-        let libraries = if together {
-            &[][..]
-        } else {
-            &self.registry().libraries
-        };
-        let mut drivers = Vec::from_iter(libraries.iter().cloned().map(Some));
-        drivers.extend(libraries.is_empty().then_some(None));
-        let answers: Vec<_> = thread::scope(|scope| {
-            let asked = drivers
-                .iter()
-                .map(|it| scope.spawn(move || self.inquire(it, &Request::List)));
-            Vec::from_iter(asked)
-                .into_iter()
-                .flat_map(|it| it.join())
-                .collect()
-        });
-        let (mut devices, mut problems) = (Vec::new(), Vec::new());
-        for (library, answer) in drivers.iter().zip(answers) {
-            let (found, errors) = match answer {
-                Ok(Reply::Devices(found, errors)) => (found, errors),
-                other => (Vec::new(), vec![protocol::unexpected(other).to_string()]),
-            };
-            let name = library
-                .as_ref()
-                .map_or("the OpenCL loader".into(), |it| format!("the driver {it}"));
-            problems.extend(
-                errors
-                    .iter()
-                    .map(|it| format!("cannot list the devices of {name}: {it}")),
-            );
-            devices.extend(
-                found
-                    .into_iter()
-                    .map(|(listing, driver_files)| LocalDevice {
-                        device: listing.identity.clone().into(),
-                        listing,
-                        driver_files,
-                        library: library.clone(),
-                        offline: None,
-                    }),
-            );
-        }
-        (devices, problems)
-    }
-
-    /// The devices that `selector` matches, identical ones once. That it matches none is a problem.
-    pub fn select(&self, selector: &Selector) -> Devices {
-        let together = matches!(selector, Selector::Index(..));
-        let (all, mut problems) = self.list(together);
-        let mut seen = BTreeSet::new();
-        let chosen = all
-            .iter()
-            .filter(|it| selector.matches(&it.listing) && seen.insert(it.device.digest));
-        let chosen: Vec<_> = chosen.cloned().collect();
-        if chosen.is_empty() && *selector != Selector::Any {
-            let numbered = if together || all.is_empty() {
-                all
-            } else {
-                self.list(true).0
-            };
-            problems.push(selector.no_match(numbered.iter().map(|it| &it.listing)));
-        }
-        (chosen, problems)
-    }
-
     /// Has a worker carry out `job` on `device`, whose driver is `library`.
     pub fn compile(
         &self,
         device: &Device,
         library: &Driver,
         job: &Job,
-        manner: Manner,
+        role: Role,
         is_cancelled: Option<&AtomicBool>,
     ) -> Result<Output, CompileError> {
         let (vendor, time) = (Vendor::of(&device.identity), self.timeout);
@@ -248,23 +141,14 @@ impl Workers {
         let request = Request::Compile(device.digest, job.clone());
         let mut output = Output::default();
         for variables in (vendor.passes)(&job.work_groups) {
-            let driver = library.clone();
-            match self.pool.ask(
-                &Setup {
-                    driver,
-                    variables,
-                    manner,
-                },
-                turn,
-                &request,
-                limit,
-            ) {
+            let setup = Setup {
+                driver: library.clone(),
+                variables,
+                role,
+            };
+            match self.pool.ask(&setup, turn, &request, limit) {
                 Ok(Reply::Built(binary)) => output.binaries = Vec::from_iter(binary),
-                other => {
-                    self.check_room()
-                        .map_err(|it| CompileError::Disk(it.to_string()))?;
-                    return Err(protocol::unexpected(other));
-                }
+                other => return Err(self.failure(other)),
             }
         }
         Ok(output)
@@ -284,6 +168,7 @@ impl Workers {
 struct WorkerCompiler<'a> {
     workers: &'a Workers,
     device: &'a LocalDevice,
+    /// The numbers of jobs that have succeeded, and that have timed out.
     built: AtomicUsize,
     hangs: AtomicUsize,
 }
@@ -308,7 +193,7 @@ impl Compiler for WorkerCompiler<'_> {
         } = self.device;
         let made = self
             .workers
-            .compile(device, library, job, Manner::Apart, None);
+            .compile(device, library, job, Role::Isolated, None);
         self.built.fetch_add(made.is_ok().into(), Relaxed);
         let is_hang = matches!(made, Err(CompileError::TimedOut(_)));
         self.hangs.fetch_add(is_hang.into(), Relaxed);

@@ -13,12 +13,12 @@ use crate::protocol::{Answer, Request};
 use crate::scratch::Scratch;
 
 /// Nobody waits longer than this for a turn, so a start that hangs holds up no other.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const NO_PANIC: &str = "nothing panics under this lock";
 
-/// A place in line, for a driver that opens one context at a time. Workers that start together
-/// there are all ready late. One after another, the first is at work while the second starts, and
-/// short jobs are done before many have.
+/// A place in line, for a driver that opens one context at a time. If 16 workers start together on
+/// such a driver, each is ready only when nearly all are. So they start one after another: the
+/// first compiles while the second opens its context, and few jobs never need the later ones.
 #[derive(Clone, Copy)]
 pub(super) struct Turn {
     /// The lowest goes first.
@@ -28,10 +28,13 @@ pub(super) struct Turn {
 
 #[derive(Default)]
 struct State {
-    /// Oldest first.
+    /// The workers that have no request, oldest first.
     idle: Vec<Worker>,
+    /// The ranks of the turns that are in line.
     waiting: BTreeSet<usize>,
+    /// The number of workers that are opening a context for a turn.
     starting: usize,
+    /// The number of turns given out so far.
     turns: usize,
     /// For each device that has refused a context, whether it granted one to a lone worker.
     exclusive: BTreeMap<Digest, bool>,
@@ -41,8 +44,9 @@ pub(super) struct Pool {
     most_idle: usize,
     state: Mutex<State>,
     changed: Condvar,
-    /// Shared by workers that run side by side, and held alone by one that must be the only one.
-    floor: RwLock<()>,
+    /// Locked for reading by compiles that run side by side, and for writing by one that must be
+    /// the only one on its device.
+    exclusive_access: RwLock<()>,
     pub environment: Environment,
     // Last, so that the workers end before their folders go.
     pub scratch: Scratch,
@@ -54,20 +58,21 @@ impl Pool {
             most_idle,
             state: Mutex::default(),
             changed: Condvar::new(),
-            floor: RwLock::default(),
+            exclusive_access: RwLock::default(),
             environment,
             scratch,
         }
     }
 
-    /// The state, for a change of which those in line are then told.
+    /// Locks the state. Those in line are woken, and look at it again once it is unlocked.
     fn state(&self) -> MutexGuard<'_, State> {
         let state = self.state.lock().expect(NO_PANIC);
         self.changed.notify_all();
         state
     }
 
-    /// The next place in line for `device`, ahead of all that can be cancelled unless it is one of them.
+    /// The next place in line for `device`. A request that can be cancelled is background work, and
+    /// goes after all that cannot.
     pub fn turn(&self, device: Digest, limit: Limit) -> Turn {
         let mut state = self.state();
         state.turns += 1;
@@ -77,6 +82,8 @@ impl Pool {
         }
     }
 
+    /// An idle worker with `setup`, or a new one. With a `turn`, this first waits until it is at
+    /// the front of the line and either a worker is idle or no other is starting.
     fn take(
         &self,
         setup: &Setup,
@@ -90,7 +97,9 @@ impl Pool {
             let must_wait = |it: &mut State| {
                 it.waiting.first() != Some(&rank) || it.starting > 0 && reusable(it).is_none()
             };
-            let waited = self.changed.wait_timeout_while(state, PATIENCE, must_wait);
+            let waited = self
+                .changed
+                .wait_timeout_while(state, LONGEST_WAIT, must_wait);
             state = waited.expect(NO_PANIC).0;
             state.waiting.remove(&rank);
             self.changed.notify_all();
@@ -114,8 +123,11 @@ impl Pool {
         opened
     }
 
-    /// Has a worker with `setup` carry out `request`. A GPU in exclusive
-    /// mode grants one context in all, so a device that refuses one is tried with a lone worker.
+    /// Has a worker with `setup` carry out `request`.
+    ///
+    /// A GPU in exclusive mode grants only one context. So when a device first refuses one, all
+    /// other workers are ended and the request is tried again. If that works, the device's later
+    /// requests run one at a time; if not, its refusals are passed on from then on.
     pub fn ask(
         &self,
         setup: &Setup,
@@ -135,13 +147,13 @@ impl Pool {
         let is_refusal = |answer: &Answer| matches!(answer, Err(CompileError::NoContext(_)));
         let is_exclusive = || self.state().exclusive.get(device).copied();
         if is_exclusive() != Some(true) {
-            let _shared = self.floor.read();
+            let _shared = self.exclusive_access.read();
             let answer = ask();
             if !is_refusal(&answer) || is_exclusive() == Some(false) {
                 return answer;
             }
         }
-        let _alone = self.floor.write();
+        let _alone = self.exclusive_access.write();
         if is_exclusive() == Some(true) {
             let answer = ask();
             if !is_refusal(&answer) {
@@ -166,7 +178,7 @@ impl Pool {
 
     /// Ends the idle workers, unless someone is in line for one.
     pub fn dismiss(&self) {
-        let _shared = self.floor.read();
+        let _shared = self.exclusive_access.read();
         let mut state = self.state();
         if state.waiting.is_empty() {
             let mut idle = std::mem::take(&mut state.idle);

@@ -1,5 +1,11 @@
-//! What a parent and its worker say to each other. A request goes down standard input, after its
-//! length. Drivers print to standard output too, so the answer goes into a file.
+//! What a parent and its worker say to each other. Requests and answers are files in the worker's
+//! folder, and the pipes only say that one is ready:
+//!
+//! 1. The parent writes [`REQUEST`] and sends a byte to the worker's standard input. One byte
+//!    always fits into a pipe, so a worker that hangs cannot block its parent.
+//! 2. The worker reads the file and deletes it. If a worker dies and the file is still there, the
+//!    request was not the cause.
+//! 3. The worker writes [`ANSWER`] and prints the line [`DONE`], among whatever its driver prints.
 
 use std::path::PathBuf;
 
@@ -7,9 +13,8 @@ use oclbuild_core::compile::{CompileError, Job};
 use oclbuild_core::model::{Binary, Digest, Listing};
 use serde::{Deserialize, Serialize};
 
-/// The file, in the worker's folder, that holds its answer. It exists once the worker has started.
+pub const REQUEST: &str = "request";
 pub const ANSWER: &str = "reply";
-/// The line on standard output that says the answer is there.
 pub const DONE: &str = "oclbuild: replied";
 
 #[derive(Serialize, Deserialize)]

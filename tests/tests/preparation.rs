@@ -1,9 +1,11 @@
 //! Preparation in the background, and helper processes.
 
-use std::process::Stdio;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
 use oclbuild_tests::Driver::{self, Oclgrind, Pocl};
-use oclbuild_tests::{Project, kernel_source, wait_until};
+use oclbuild_tests::{Project, Run, kernel_source, wait_until};
 
 /// Four programs with no binary, `k0` to `k3`, whose kernels store their number.
 fn unbuilt(driver: Driver) -> Project {
@@ -99,6 +101,75 @@ fn work_goes_on_in_process_where_helpers_cannot_start() {
 }
 
 #[test]
+fn a_helper_that_died_while_idle_is_not_blamed_on_the_next_program() {
+    let project = unbuilt(Oclgrind);
+    let mut command = project.probe(&["--helpers", "k0", "--pause", "k1"]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    assert!(lines.next().unwrap().unwrap().starts_with("k0 = 0"));
+
+    let mut helpers = project.processes();
+    helpers.retain(|it| *it != child.id().to_string());
+    assert_eq!(helpers.len(), 1);
+    Run::of(Command::new("sh").args(["-c", "kill -9 $0", &helpers[0]])).succeeds();
+    drop(child.stdin.take());
+    assert!(child.wait().unwrap().success());
+    assert!(lines.next().unwrap().unwrap().starts_with("k1 = 1"));
+}
+
+const PLUG_IN: &str = r#"
+oclbuild_runtime::enable_helpers!();
+
+#[unsafe(no_mangle)]
+extern "C" fn run() {
+    let context = oclbuild_runtime::device::context().unwrap();
+    let library = oclbuild_runtime::Bundle::EMPTY.load(&context).unwrap();
+    let program = library.compile("p", "kernel void k(global int *a) {}", "").unwrap();
+    println!("{}", program.origin());
+}
+"#;
+
+/// Leaves a letter in a file each time that it starts, and calls the plug-in.
+const HOST: &str = r#"
+use std::ffi::{CString, c_char, c_void};
+use std::io::Write;
+
+unsafe extern "C" {
+    fn dlopen(path: *const c_char, flags: i32) -> *mut c_void;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> Option<extern "C" fn()>;
+}
+
+fn main() {
+    let starts = std::env::var("STARTS").unwrap();
+    let file = std::fs::File::options().append(true).create(true).open(starts);
+    file.unwrap().write_all(b"x").unwrap();
+    let path = std::env::current_exe().unwrap().with_file_name("libplug_in.so");
+    let path = CString::new(path.to_str().unwrap()).unwrap();
+    let run = unsafe { dlsym(dlopen(path.as_ptr(), 2), c"run".as_ptr()) };
+    run.unwrap()();
+}
+"#;
+
+#[test]
+fn a_plug_in_never_starts_its_host_as_a_helper() {
+    let mut project = Project::new(&[Oclgrind]);
+    project.application(HOST).file("src/lib.rs", PLUG_IN);
+    fs::remove_file(project.path("build.rs")).unwrap();
+    let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    let library = "[lib]\nname = 'plug_in'\ncrate-type = ['cdylib']\n";
+    project.file("Cargo.toml", manifest + library);
+    project.cargo(&["build"]).succeeds();
+
+    let starts = project.outside("starts");
+    project.set("STARTS", &starts);
+    Run::of(&mut project.command(project.executable("debug")))
+        .succeeds()
+        .says("Source (embedded: made at run time");
+    assert_eq!(fs::read_to_string(starts).unwrap(), "x");
+}
+
+#[test]
 fn an_end_in_the_middle_leaves_no_process_and_no_damage() {
     for end in ["--cancel", "--exit", "kill"] {
         let mut project = unbuilt(Oclgrind);
@@ -112,7 +183,7 @@ fn an_end_in_the_middle_leaves_no_process_and_no_damage() {
         let mut input = child.stdin.take().unwrap();
         match end {
             "kill" => child.kill().unwrap(),
-            _ => std::io::Write::write_all(&mut input, b"\n").unwrap(),
+            _ => input.write_all(b"\n").unwrap(),
         }
         if end == "--cancel" {
             wait_until("only the application is left", || {

@@ -113,7 +113,10 @@ pub struct Range<'a> {
 impl Range<'_> {
     /// Applies the kernel's required work-group size and the rounding.
     #[inline]
-    pub(super) fn settle(&mut self, required: Option<&[usize; 3]>) -> Result<(), String> {
+    pub(super) fn fit_to_work_groups(
+        &mut self,
+        required: Option<&[usize; 3]>,
+    ) -> Result<(), String> {
         if let Some(&required) = required {
             let local = *self.local.get_or_insert(required);
             if local != required {
@@ -151,31 +154,38 @@ impl Range<'_> {
 mod tests {
     use super::*;
 
-    fn settled(grid: impl Geometry, required: Option<[usize; 3]>) -> Result<[usize; 3], String> {
+    fn global_size(
+        grid: impl Geometry,
+        required: Option<[usize; 3]>,
+    ) -> Result<[usize; 3], String> {
         let mut range = grid.range();
-        range.settle(required.as_ref()).map(|()| range.global)
+        range.fit_to_work_groups(required.as_ref())?;
+        Ok(range.global)
     }
 
     #[test]
     fn rounds_up_only_when_asked() {
         let grid = Grid::new([33, 16]);
-        assert_eq!(settled(grid, Some([16, 16, 1])), Ok([33, 16, 1]));
-        assert_eq!(settled(grid.round_up(), Some([16, 16, 1])), Ok([48, 16, 1]));
+        assert_eq!(global_size(grid, Some([16, 16, 1])), Ok([33, 16, 1]));
         assert_eq!(
-            settled(grid.round_up().local([8, 5]), None),
+            global_size(grid.round_up(), Some([16, 16, 1])),
+            Ok([48, 16, 1])
+        );
+        assert_eq!(
+            global_size(grid.round_up().local([8, 5]), None),
             Ok([40, 20, 1])
         );
-        assert_eq!(settled(grid.round_up(), None), Ok([33, 16, 1]));
+        assert_eq!(global_size(grid.round_up(), None), Ok([33, 16, 1]));
     }
 
     #[test]
     fn refuses_impossible_work_groups() {
         let line = Grid::new([usize::MAX]).round_up();
         for (result, cause) in [
-            (settled(line.local([32]), Some([64, 1, 1])), "requires"),
-            (settled(64, Some([8, 8, 1])), "more dimensions"),
-            (settled(line.local([0]), None), "empty"),
-            (settled(line.local([2]), None), "overflows"),
+            (global_size(line.local([32]), Some([64, 1, 1])), "requires"),
+            (global_size(64, Some([8, 8, 1])), "more dimensions"),
+            (global_size(line.local([0]), None), "empty"),
+            (global_size(line.local([2]), None), "overflows"),
         ] {
             assert!(result.unwrap_err().contains(cause), "{cause}");
         }

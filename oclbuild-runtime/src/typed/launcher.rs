@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::ptr;
 
 use bytemuck::Pod;
+use oclbuild_core::compile::opencl::failed;
 use opencl3::command_queue::CommandQueue;
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
@@ -14,7 +15,6 @@ use opencl3::memory::{ClMem, Sampler};
 use super::grid::Range;
 use super::{Geometry, Input, Local};
 use crate::{Error, Library, Program, Result};
-use oclbuild_core::compile::opencl::CallError;
 
 /// What a launcher is created from: a [`Library`], or a [`Program`] that has the kernel with the
 /// same signature, such as another variant of its file.
@@ -49,7 +49,7 @@ pub enum Arg<'a> {
     Handle(*mut c_void),
     /// An address in shared virtual memory.
     Svm(*mut c_void),
-    /// A size in bytes; 0 also stands for one that overflows.
+    /// The size of local memory in bytes. A size that overflows is given as 0.
     Local(usize),
 }
 
@@ -121,6 +121,8 @@ impl Launcher {
         self.required
     }
 
+    /// Sets all arguments and enqueues the kernel on `grid`.
+    ///
     /// # Safety
     ///
     /// `arguments` must match the kernel's, and the promises listed in [`typed`](super) must hold.
@@ -135,7 +137,8 @@ impl Launcher {
         unsafe { self.enqueue(queue, &mut grid.range(), arguments) }
     }
 
-    /// Not generic, so that it is compiled once however many launchers there are.
+    /// The body of [`Self::launch`], under the same promises. It is not generic, so it is compiled
+    /// once however many launchers there are.
     unsafe fn enqueue(
         &self,
         queue: &CommandQueue,
@@ -143,7 +146,7 @@ impl Launcher {
         arguments: &[Arg],
     ) -> Result<Event> {
         range
-            .settle(self.required.as_ref())
+            .fit_to_work_groups(self.required.as_ref())
             .map_err(|cause| self.error(cause))?;
         for (index, argument) in arguments.iter().enumerate() {
             let (size, value) = match argument {
@@ -154,17 +157,15 @@ impl Launcher {
                     unsafe {
                         set_kernel_arg_svm_pointer(self.kernel.get(), index as u32, *address)
                     }
-                    .map_err(|code| {
-                        self.refusal(index, Some(("clSetKernelArgSVMPointer", code)))
-                    })?;
+                    .map_err(|code| self.refusal(index, "clSetKernelArgSVMPointer", code))?;
                     continue;
                 }
-                Arg::Local(0) => return Err(self.refusal(index, None)),
+                Arg::Local(0) => return Err(self.no_local_memory(index)),
                 Arg::Local(size) => (*size, ptr::null()),
             };
             // SAFETY: `value` is null or points at `size` bytes, of the type that the kernel takes.
             unsafe { set_kernel_arg(self.kernel.get(), index as u32, size, value) }
-                .map_err(|code| self.refusal(index, Some(("clSetKernelArg", code))))?;
+                .map_err(|code| self.refusal(index, "clSetKernelArg", code))?;
         }
         let optional =
             |sizes: &Option<[usize; 3]>| sizes.as_ref().map_or(ptr::null(), |s| s.as_ptr());
@@ -181,22 +182,20 @@ impl Launcher {
             )
         };
         // The code stays a value here: callers retry with less memory or smaller work-groups.
-        event.map_err(|ClError(code)| {
-            CallError {
-                call: "clEnqueueNDRangeKernel",
-                code,
-            }
-            .into()
-        })
+        event.map_err(|ClError(code)| failed("clEnqueueNDRangeKernel")(code).into())
     }
 
-    /// The error for an argument that a call refused with a code, or else for empty local memory.
+    /// The error for an argument that `call` has refused with `code`.
     #[cold]
-    fn refusal(&self, index: usize, failure: Option<(&'static str, i32)>) -> Error {
-        self.error(match failure {
-            Some((call, code)) => format!("argument {index}: {}", CallError { call, code }),
-            None => format!("the local memory of argument {index} is empty or overflows"),
-        })
+    fn refusal(&self, index: usize, call: &'static str, code: i32) -> Error {
+        self.error(format!("argument {index}: {}", failed(call)(code)))
+    }
+
+    #[cold]
+    fn no_local_memory(&self, index: usize) -> Error {
+        self.error(format!(
+            "the local memory of argument {index} is empty or overflows"
+        ))
     }
 
     #[cold]

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use oclbuild_core::compile::opencl::CallError;
+use oclbuild_core::compile::opencl::failed;
 use opencl3::memory::{Buffer, ClMem, retain_mem_object};
 
 use crate::Result;
@@ -45,9 +45,6 @@ pub fn alias<T: Pod>(buffer: &Buffer<T>) -> Result<Buffer<T>> {
 /// If the driver does not know the buffer.
 pub fn alias_as<U: Pod>(buffer: &Buffer<impl Pod>) -> Result<Buffer<U>> {
     // SAFETY: the borrow keeps the handle alive, and the new `Buffer` releases what this retains.
-    unsafe { retain_mem_object(buffer.get()) }.map_err(|code| CallError {
-        call: "clRetainMemObject",
-        code,
-    })?;
+    unsafe { retain_mem_object(buffer.get()) }.map_err(failed("clRetainMemObject"))?;
     Ok(Buffer::new(buffer.get()))
 }

@@ -29,7 +29,8 @@ impl Launcher {
         let from = |program| Self::new(source, program, name, V::FINGERPRINT, V::REQUIRED);
         match V::PROGRAMS {
             [only] => from(only),
-            // A program ignores the name, and no library has a program without one.
+            // A `Program` ignores the name and serves. A `Library` has no program with an empty
+            // name, and its error is turned into one that lists the choices.
             several => from("").map_err(|error| match error {
                 Error::UnknownProgram { .. } => Error::AmbiguousKernel {
                     name: name.to_owned(),
