@@ -4,7 +4,7 @@
   builds    time build scripts and commands from the kit, and write the packs
   starts    time the applications and the peers from the kit
   slices    time applications that hold no binary, and their peers, from the kit
-  cargo     time what oclbuild adds to a Cargo build
+  cargo     time what oclbuild adds to a Cargo build, and `cargo check` after an edit
   report    print the tables; rewrite the goals, the chart and the README's table
 
 These two run only when they are named, after `prepare`:
@@ -29,6 +29,7 @@ from . import cargo, launches, prepare, slices, weight
 from .builds import Builds
 from .commands import Commands
 from .drivers import DRIVERS, Driver
+from .edits import Edits
 from .kit import NO_DRIVER, Kit
 from .process import Failure
 from .report import page, terminal
@@ -169,7 +170,9 @@ class _Suite:
         self._rounds(f"{TARGETS}-{card}", setting).run(Targets(rig).starts_on_card())
 
     def cargo(self) -> None:
-        self._rounds(CARGO, {}).run(weight.cases(self.work))
+        rounds = self._rounds(CARGO, {})
+        rounds.run(weight.cases(self.work))
+        rounds.run(Edits(self.work).cases())
 
     def report(self) -> None:
         record = Record(self.options.results)
