@@ -34,6 +34,27 @@ pub fn serve_if_worker(
     }
 }
 
+/// Ends this process without running a driver's code for an exit, which can hang.
+fn end_at_once() -> ! {
+    // SAFETY: the parent gave us a group of our own; if it had not, no group would have our id.
+    #[cfg(unix)]
+    unsafe {
+        libc::killpg(process::id() as libc::pid_t, libc::SIGKILL)
+    };
+    // Windows would report an abort as a crash of the application.
+    #[cfg(windows)]
+    {
+        #[link(name = "kernel32")]
+        unsafe extern "system" {
+            safe fn GetCurrentProcess() -> isize;
+            fn TerminateProcess(process: isize, code: u32) -> i32;
+        }
+        // SAFETY: the handle is that of this process.
+        unsafe { TerminateProcess(GetCurrentProcess(), 1) };
+    }
+    process::abort()
+}
+
 fn serve(
     environment: &Environment,
     compressor: Compressor,
@@ -43,12 +64,7 @@ fn serve(
     // Input ends when the parent does. This thread notices even while a driver hangs.
     thread::spawn(move || {
         while io::stdin().read_exact(&mut [0]).is_ok() && sender.send(()).is_ok() {}
-        // SAFETY: the parent gave us a group of our own; if it had not, no group would have our id.
-        #[cfg(unix)]
-        unsafe {
-            libc::killpg(process::id() as libc::pid_t, libc::SIGKILL)
-        };
-        process::abort();
+        end_at_once();
     });
     // No driver is started until a request needs one.
     let listed = LazyCell::new(|| opencl::list(environment));
