@@ -44,6 +44,8 @@
 //!
 //! [`oclbuild`]: https://docs.rs/oclbuild
 
+#[cfg(any(target_os = "android", all(test, target_os = "linux")))]
+mod android;
 mod bundle;
 mod cutting;
 mod definition;
