@@ -1,4 +1,4 @@
-//! AMD's runtime compiles with clang and ROCm's device libraries, and so can any machine.
+//! Compiles for AMD's cards with clang and ROCm's device libraries, as AMD's own runtime does.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,8 @@ use elf::ElfBytes;
 use elf::endian::LittleEndian;
 use serde::{Deserialize, Serialize};
 
-use super::{OfflineError, OfflineTarget, Output, Programs, SAMPLE, Search, Toolchain};
+use super::search::first_working;
+use super::{Backend, OfflineError, OfflineTarget, Output, SAMPLE, Search, Toolchain};
 use super::{options, tools, unreadable};
 use oclbuild_core::model::Hasher;
 use oclbuild_core::model::architecture::amd::has_images;
@@ -27,6 +28,7 @@ const BITCODE: &str = "amdgcn/bitcode";
 const PRINTF_SUPPORT: &str = "global char *__printf_alloc(uint);\n\
     global char *__oclbuild_printf_alloc(uint size) { return __printf_alloc(size); }\n";
 
+/// A clang that can compile for AMD's cards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Clang {
     path: PathBuf,
@@ -34,8 +36,8 @@ pub(super) struct Clang {
     libraries: PathBuf,
 }
 
-/// The first release of AMD's runtime that was built on this major version of LLVM: those of ROCm
-/// 5.7, 6.2 and 6.4, and then anything later.
+/// The build number of the first AMD runtime that was made with this major version of LLVM. For
+/// LLVM 17, 18 and 19 that is ROCm 5.7, 6.2 and 6.4. A newer LLVM needs a later runtime than those.
 fn oldest_driver(llvm: u32) -> Option<Release> {
     let build = match llvm {
         ..17 => return None,
@@ -48,71 +50,59 @@ fn oldest_driver(llvm: u32) -> Option<Release> {
 }
 
 pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
-    tools::first_working(
-        search.programs(CLANGS, &["/opt/rocm/llvm"]),
-        "clang",
-        |path| {
-            let version = tools::ask(path, &["--version"], scratch)?;
-            let llvm = Release::after("clang version ", &version);
-            let oldest_driver = llvm.and_then(|it| oldest_driver(it.0[0]));
-            let oldest_driver =
-                oldest_driver.ok_or(OfflineError::Tool("it is older than clang 17".into()))?;
-            let version = version.lines().next().unwrap_or_default();
-            let processors = tools::ask(
-                path,
-                &[TARGET, "-nogpulib", "--print-supported-cpus"],
-                scratch,
-            )?;
+    let clangs = search.programs(CLANGS, &["/opt/rocm/llvm"]);
+    first_working(clangs, "clang", |path| with_clang(path, search, scratch))
+}
 
-            let mut search = search.clone();
-            search.path.insert(
-                0,
-                tools::ask(path, &["-print-resource-dir"], scratch)?.into(),
-            );
-            let folders = search.find(
-                &[BITCODE.into()],
-                &["lib", "lib/x86_64-linux-gnu"],
-                &["/opt/rocm"],
-            );
-            tools::first_working(
-                folders,
-                "the folder of ROCm's device libraries",
-                |libraries| {
-                    let mut known = GpuVendor::Amd.architectures();
-                    known.retain(|it| {
-                        let library = it.name.replace("gfx", "oclc_isa_version_") + ".bc";
-                        processors.split_whitespace().any(|word| word == it.name)
-                            && libraries.join(library).exists()
-                    });
-                    let first = known
-                        .first()
-                        .ok_or(OfflineError::Tool("it knows no card".into()))?;
-                    let clang = Clang {
-                        path: path.to_owned(),
-                        libraries: libraries.to_owned(),
-                    };
-                    clang.compile(&first.name, SAMPLE, "", scratch)?;
+/// The toolchain that the clang at `path` makes with the first device libraries that suit it.
+fn with_clang(path: &Path, search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
+    let ask = |arguments: &[&str]| tools::ask(path, arguments, scratch);
+    let version = ask(&["--version"])?;
+    let llvm = Release::after("clang version ", &version);
+    let oldest_driver = llvm.and_then(|it| oldest_driver(it.0[0]));
+    let oldest_driver =
+        oldest_driver.ok_or(OfflineError::Tool("it is older than clang 17".into()))?;
+    let version = version.lines().next().unwrap_or_default();
+    let processors = ask(&[TARGET, "-nogpulib", "--print-supported-cpus"])?;
 
-                    let mut hasher = Hasher::new("device libraries");
-                    for name in ["opencl.bc", "ocml.bc", "ockl.bc"] {
-                        hasher.field(name, tools::read(&libraries.join(name))?);
-                    }
-                    let targets = known.into_iter().map(|architecture| OfflineTarget {
-                        architecture,
-                        compiler: format!(
-                            "{version}, device libraries {}",
-                            hasher.finish().short()
-                        ),
-                        oldest_driver: oldest_driver.clone(),
-                    });
-                    Ok(Toolchain {
-                        targets: targets.collect(),
-                        programs: Programs::Amd(clang),
-                    })
-                },
-            )
-        },
-    )
+    // ROCm's own clang keeps the libraries among its resources.
+    let mut search = search.clone();
+    search.path.insert(0, ask(&["-print-resource-dir"])?.into());
+    let subfolders = ["lib", "lib/x86_64-linux-gnu"];
+    let folders = search.find(&[BITCODE.into()], &subfolders, &["/opt/rocm"]);
+    let what = "the folder of ROCm's device libraries";
+    first_working(folders, what, |libraries| {
+        let mut known = GpuVendor::Amd.architectures();
+        known.retain(|it| {
+            let library = it.name.replace("gfx", "oclc_isa_version_") + ".bc";
+            processors.split_whitespace().any(|word| word == it.name)
+                && libraries.join(library).exists()
+        });
+        let first = known
+            .first()
+            .ok_or(OfflineError::Tool("it knows no card".into()))?;
+        let clang = Clang {
+            path: path.to_owned(),
+            libraries: libraries.to_owned(),
+        };
+        clang.compile(&first.name, SAMPLE, "", scratch)?;
+
+        // The libraries report no version, so their contents go into the key.
+        let mut hasher = Hasher::new("device libraries");
+        for name in ["opencl.bc", "ocml.bc", "ockl.bc"] {
+            hasher.field(name, tools::read(&libraries.join(name))?);
+        }
+        let compiler = format!("{version}, device libraries {}", hasher.finish().short());
+        let targets = known.into_iter().map(|architecture| OfflineTarget {
+            architecture,
+            compiler: compiler.clone(),
+            oldest_driver: oldest_driver.clone(),
+        });
+        Ok(Toolchain {
+            targets: targets.collect(),
+            backend: Backend::Amd(clang),
+        })
+    })
 }
 
 impl Clang {

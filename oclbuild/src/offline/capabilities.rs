@@ -1,11 +1,14 @@
-//! The macros that say what a device can do: which ones a compiler defines, and a program tests.
+//! Finds out which capability macros, such as `cl_khr_fp16`, a compiler defines and a program tests.
+//!
+//! A binary holds the branches that its compiler chose. A card therefore gets it only if the card
+//! and that compiler agree on each capability that the program tests.
 
 use std::collections::BTreeSet;
 
 use oclbuild_core::c::lexer::{Lexer, TokenKind};
 use oclbuild_core::model::architecture::{IMAGE_SUPPORT, is_capability};
 
-/// Each prefix, and the endings that make the names which every compiler is asked about.
+/// The macros that every compiler is asked about, as a prefix and the endings that follow it.
 const KNOWN: [(&str, &str); 6] = [
     (
         "cl_khr_",
@@ -48,23 +51,34 @@ const KNOWN: [(&str, &str); 6] = [
     ),
 ];
 
-/// The macros that a target's identity answers for, sorted.
+/// The macros for which a target's identity says whether its compiler defines them.
 pub(super) fn known() -> BTreeSet<String> {
-    let names = KNOWN
-        .iter()
-        .flat_map(|(prefix, endings)| endings.split(' ').map(move |it| format!("{prefix}{it}")));
-    names.chain([IMAGE_SUPPORT.to_owned()]).collect()
+    let mut names = BTreeSet::new();
+    names.insert(IMAGE_SUPPORT.to_owned());
+    for (prefix, endings) in KNOWN {
+        names.extend(endings.split(' ').map(|it| format!("{prefix}{it}")));
+    }
+    names
 }
 
-/// Those that `text` names. A macro can pass a name on to an `#if`, so any mention counts.
+/// The capability macros that `text` or a `-D` in `options` names. A macro can pass a name on to
+/// an `#if`, so any mention counts.
 pub(super) fn tested(text: &[u8], options: &str) -> BTreeSet<String> {
-    let readable = String::from_utf8_lossy(text);
-    if !readable.contains("cl_") && !readable.contains(IMAGE_SUPPORT) {
-        return BTreeSet::new();
+    let mut names = BTreeSet::new();
+    for text in [text, options.as_bytes()] {
+        // Most programs name none, and a search is far quicker than the lexer.
+        let readable = String::from_utf8_lossy(text);
+        if !readable.contains("cl_") && !readable.contains(IMAGE_SUPPORT) {
+            continue;
+        }
+        for token in Lexer::new(text).filter(|it| it.kind == TokenKind::Word) {
+            let word = String::from_utf8_lossy(&token.bytes(text)).into_owned();
+            if is_capability(&word, options) {
+                names.insert(word);
+            }
+        }
     }
-    let words = Lexer::new(text).filter(|it| it.kind == TokenKind::Word);
-    let words = words.filter_map(|it| String::from_utf8(it.bytes(text).into_owned()).ok());
-    words.filter(|it| is_capability(it, options)).collect()
+    names
 }
 
 /// A text on which a compiler warns of each of `names` that it defines, and then stops. NVIDIA's
@@ -74,6 +88,7 @@ pub(super) fn questions<'a>(names: impl Iterator<Item = &'a String>) -> String {
     names.map(ask).collect::<String>() + "#error " + END + "\n"
 }
 
+/// The error that ends the [`questions`], and so proves that the compiler has read them all.
 const END: &str = "that is all";
 
 /// The names that are defined, from the `log` of [`questions`], if the compiler read all of them.
@@ -98,6 +113,7 @@ mod tests {
             ["cl_khr_fp16"]
         );
         assert_eq!(tested(text, "-cl-std=CL3.0").len(), 2);
+        assert!(tested(b"#if HAS", "-DHAS=cl_khr_fp64").contains("cl_khr_fp64"));
     }
 
     #[test]

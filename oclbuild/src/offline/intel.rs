@@ -6,7 +6,8 @@ use elf::ElfBytes;
 use elf::endian::LittleEndian;
 use serde::{Deserialize, Serialize};
 
-use super::{OfflineError, OfflineTarget, Output, Programs, SAMPLE, Search, Toolchain};
+use super::search::first_working;
+use super::{Backend, OfflineError, OfflineTarget, Output, SAMPLE, Search, Toolchain};
 use super::{options, tools, unreadable};
 use oclbuild_core::compile::opencl::readable;
 use oclbuild_core::model::Hasher;
@@ -24,7 +25,7 @@ pub(super) struct Ocloc {
 }
 
 pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
-    tools::first_working(search.programs(&["ocloc"], &[]), "ocloc", |path| {
+    first_working(search.programs(&["ocloc"], &[]), "ocloc", |path| {
         // Older versions fail after they have printed their help.
         let help = tools::command(path, scratch)
             .args(["compile", "--help"])
@@ -46,7 +47,8 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
             .first()
             .ok_or(OfflineError::Tool("it knows no card".into()))?;
 
-        // IGC is a package of its own, and some builds of it report no revision.
+        // IGC is a package of its own, so it must be in the key. Some builds of it report no
+        // revision, but a sample of its output tells them apart.
         let sample = ocloc.compile(&first.name, SAMPLE, "", scratch)?.binary;
         let igc = Hasher::new("igc")
             .field("revision", query("IGC_REVISION").unwrap_or_default())
@@ -59,11 +61,12 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
         });
         Ok(Toolchain {
             targets: targets.collect(),
-            programs: Programs::Intel(ocloc),
+            backend: Backend::Intel(ocloc),
         })
     })
 }
 
+/// Whether the `help` of `ocloc compile` has `name` among the devices that it accepts.
 fn lists_device(help: &str, name: &str) -> bool {
     let lists = help
         .lines()

@@ -8,6 +8,7 @@ mod capabilities;
 mod intel;
 mod nvidia;
 mod options;
+mod search;
 mod service;
 mod tools;
 
@@ -16,8 +17,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::search::Search;
 pub(crate) use self::service::{Found, Request, serve};
-pub(crate) use self::tools::Search;
 use oclbuild_core::model::architecture::{Architecture, GpuVendor, OfflineTarget};
 
 /// What a compiler made of one text.
@@ -27,7 +28,7 @@ pub(crate) struct Output {
     pub binary: Vec<u8>,
     /// The compiler's warnings.
     pub log: String,
-    /// The names of the kernels, sorted.
+    /// The names of the kernels, which [`Toolchain::compile`] sorts.
     pub kernels: Vec<String>,
 }
 
@@ -48,8 +49,9 @@ pub(crate) enum OfflineError {
     Tool(String),
 }
 
+/// The files of one vendor's compiler, and the code that drives them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Programs {
+enum Backend {
     Nvidia(nvidia::Nvvm),
     Intel(intel::Ocloc),
     Amd(amd::Clang),
@@ -60,7 +62,7 @@ enum Programs {
 pub struct Toolchain {
     /// Every architecture that it can compile for, oldest first.
     pub targets: Vec<OfflineTarget>,
-    programs: Programs,
+    backend: Backend,
 }
 
 impl Toolchain {
@@ -79,18 +81,18 @@ impl Toolchain {
 
     /// The fewest targets that cover every card which it knows.
     pub fn cover(&self) -> Vec<&OfflineTarget> {
-        match self.programs {
-            Programs::Nvidia(_) => nvidia::cover(&self.targets),
-            Programs::Intel(_) | Programs::Amd(_) => self.targets.iter().collect(),
+        match self.backend {
+            Backend::Nvidia(_) => nvidia::cover(&self.targets),
+            Backend::Intel(_) | Backend::Amd(_) => self.targets.iter().collect(),
         }
     }
 
     /// The files that it consists of, for reports and for noticing an update.
     pub fn files(&self) -> Vec<&Path> {
-        match &self.programs {
-            Programs::Nvidia(it) => it.files(),
-            Programs::Intel(it) => it.files(),
-            Programs::Amd(it) => it.files(),
+        match &self.backend {
+            Backend::Nvidia(it) => it.files(),
+            Backend::Intel(it) => it.files(),
+            Backend::Amd(it) => it.files(),
         }
     }
 
@@ -103,16 +105,19 @@ impl Toolchain {
         scratch: &Path,
     ) -> Result<Output, OfflineError> {
         let name = &architecture.name;
-        let mut output = match &self.programs {
-            Programs::Nvidia(it) => it.compile(name, text, options, scratch),
-            Programs::Intel(it) => it.compile(name, text, options, scratch),
-            Programs::Amd(it) => it.compile(name, text, options, scratch),
+        let mut output = match &self.backend {
+            Backend::Nvidia(it) => it.compile(name, text, options, scratch),
+            Backend::Intel(it) => it.compile(name, text, options, scratch),
+            Backend::Amd(it) => it.compile(name, text, options, scratch),
         }?;
-        output.kernels.sort_unstable();
+        output.kernels.sort();
+        // In PTX, a kernel that another one calls is declared before it is defined.
+        output.kernels.dedup();
         Ok(output)
     }
 
-    /// Those of the macros `names` that it defines for `architecture` under `options`.
+    /// Asks the compiler which of the macros `names` it defines for `architecture`. Of `options`
+    /// only the language version counts, since `-w` and `-Werror` would hide the answers.
     pub(crate) fn defined(
         &self,
         architecture: &Architecture,
@@ -124,7 +129,8 @@ impl Toolchain {
             return Ok(Vec::new());
         }
         let text = capabilities::questions(names.iter());
-        match self.compile(architecture, text.as_bytes(), options, scratch) {
+        let standard = options::standard(options.split_whitespace()).unwrap_or_default();
+        match self.compile(architecture, text.as_bytes(), standard, scratch) {
             Err(OfflineError::Rejected(log)) => {
                 capabilities::answers(&log).ok_or(OfflineError::Tool(log))
             }

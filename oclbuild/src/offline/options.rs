@@ -27,10 +27,15 @@ fn is_portable(option: &str) -> bool {
     is_define || option.starts_with("-cl-std=") || PORTABLE.contains(&option)
 }
 
+/// The option that sets the language version, such as `-cl-std=CL3.0`. The last one wins.
+pub(super) fn standard<'a>(options: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    options.filter(|it| it.starts_with("-cl-std=")).last()
+}
+
 /// Splits `options` into words, each of which must be portable or pass `is_the_vendors`.
 pub(super) fn checked(
     options: &str,
-    is_the_vendors: impl Fn(&str) -> bool,
+    is_the_vendors: fn(&str) -> bool,
 ) -> Result<Vec<&str>, OfflineError> {
     let check = |option| match is_portable(option) || is_the_vendors(option) {
         true => Ok(option),

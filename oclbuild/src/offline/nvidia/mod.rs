@@ -2,18 +2,17 @@
 //! source into PTX and needs no GPU; its entry point is undocumented. CUDA's `ptxas` turns PTX into
 //! machine code.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_uint};
-use std::mem::ManuallyDrop;
-use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
+mod front_end;
+mod ptx;
 
-use libloading::Library;
+use std::path::{Path, PathBuf};
+
+use oclbuild_core::model::architecture::nvidia::{self, capabilities, capability, machine_code};
+use oclbuild_core::model::architecture::{Architecture, GpuVendor, Release};
 use serde::{Deserialize, Serialize};
 
-use super::{OfflineError, OfflineTarget, Output, Programs, Search, Toolchain, options, tools};
-use oclbuild_core::compile::opencl::readable;
-use oclbuild_core::model::architecture::nvidia::{capabilities, capability, machine_code, ptx};
-use oclbuild_core::model::architecture::{Architecture, GpuVendor, Release};
+use super::search::first_working;
+use super::{Backend, OfflineError, OfflineTarget, Output, Search, Toolchain, options, tools};
 
 pub(super) const INSTALL: &str = "install libnvidia-nvvm.so.4 (part of NVIDIA's driver; Debian's \
     libnvidia-nvvm4) and ptxas (part of the CUDA toolkit; conda-forge's cuda-nvcc-tools)";
@@ -28,7 +27,7 @@ const LIBRARY_FOLDERS: &[&str] = &[
 ];
 const MAX_REGISTERS: &str = "-cl-nv-maxrregcount=";
 
-/// The front end, and each assembler that was found, oldest first.
+/// The front end, and each assembler that was found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Nvvm {
     library: PathBuf,
@@ -37,6 +36,7 @@ pub(super) struct Nvvm {
     assemblers: Vec<Ptxas>,
 }
 
+/// One installation of CUDA's assembler.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Ptxas {
     path: PathBuf,
@@ -60,33 +60,15 @@ impl Ptxas {
     }
 }
 
-/// The newest PTX that CUDA `release` reads. CUDA 12.6 brought no new version.
-fn ptx_version(release: &Release) -> Release {
-    Release(match release.0[..] {
-        [12, minor @ (6..), ..] => vec![8, minor - 1],
-        [major, minor, ..] => vec![major.saturating_sub(4), minor],
-        _ => Vec::new(),
-    })
-}
-
-/// The newest release of CUDA whose front end writes PTX of `version`.
-fn cuda_release(version: &Release) -> Release {
-    Release(match version.0[..] {
-        [8, minor @ (5..)] => vec![12, minor + 1],
-        [major, minor] => vec![major + 4, minor],
-        _ => Vec::new(),
-    })
-}
-
 pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
     let libraries = search.find(&[LIBRARY.into()], LIBRARY_FOLDERS, &["/usr/local/nvidia"]);
-    let (library, known, header) = tools::first_working(libraries, LIBRARY, |library| {
+    let (library, known, header) = first_working(libraries, LIBRARY, |library| {
         let (mut known, mut header) = (Vec::new(), None);
         for capability in capabilities() {
-            match front_end(library, capability, b"\n", &["-cl-std=CL1.2"]) {
-                Ok((ptx, _)) => {
+            match front_end::compile(library, capability, b"\n", &["-cl-std=CL1.2"]) {
+                Ok((code, _)) => {
                     known.push(capability);
-                    header = read_header(&ptx);
+                    header = ptx::read_header(&code);
                 }
                 Err(OfflineError::Rejected(_)) => {}
                 Err(error) => return Err(error),
@@ -99,11 +81,9 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
     let paths = search.programs(&["ptxas"], &["/usr/local/cuda", "/opt/cuda"]);
     let mut assemblers: Vec<_> = paths.iter().flat_map(|it| Ptxas::at(it, scratch)).collect();
     if assemblers.is_empty() {
-        assemblers.push(tools::first_working(paths, "ptxas", |it| {
-            Ptxas::at(it, scratch)
-        })?);
+        // This repeats the search only for its error, which names the cause.
+        assemblers.push(first_working(paths, "ptxas", |it| Ptxas::at(it, scratch))?);
     }
-    assemblers.sort_by(|a, b| a.release.cmp(&b.release));
 
     let nvvm = Nvvm {
         library,
@@ -112,18 +92,12 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
     };
     Ok(Toolchain {
         targets: nvvm.targets(&header.0, &header.1),
-        programs: Programs::Nvidia(nvvm),
+        backend: Backend::Nvidia(nvvm),
     })
 }
 
-/// The front end's build and its release of CUDA, from the start of its PTX.
-fn read_header(ptx: &str) -> Option<(String, Release)> {
-    let build = ptx.split_once("Compiler Build ID: ")?.1.lines().next()?;
-    let version = Release::after("\n.version ", ptx)?.shortened(2)?;
-    Some((build.to_owned(), cuda_release(&version)))
-}
-
-/// The oldest machine code of each major version, and the newest PTX.
+/// The fewest of `targets` that serve every card. Machine code runs on later cards of the same
+/// major version, so the oldest of each is enough. The newest PTX serves future cards.
 pub(super) fn cover(targets: &[OfflineTarget]) -> Vec<&OfflineTarget> {
     let (mut ptx, mut cover): (Vec<_>, Vec<_>) = targets
         .iter()
@@ -139,11 +113,12 @@ impl Nvvm {
         [&*self.library].into_iter().chain(assemblers).collect()
     }
 
-    /// The oldest assembler that knows `capability`, since it sets the oldest driver.
+    /// The oldest assembler that knows `capability`. No driver that is older than the assembler
+    /// gets its binaries, so the oldest one serves the most machines.
     fn assembler(&self, capability: u32) -> Option<&Ptxas> {
-        self.assemblers
-            .iter()
-            .find(|it| it.capabilities.contains(&capability))
+        let all = self.assemblers.iter();
+        let able = all.filter(|it| it.capabilities.contains(&capability));
+        able.min_by_key(|it| &it.release)
     }
 
     /// The capability to ask of the front end. PTX for an older card assembles for a newer one.
@@ -154,6 +129,7 @@ impl Nvvm {
             .rfind(|&it| it <= capability)
     }
 
+    /// The targets of this compiler, whose front end has this `build` id and `release` of CUDA.
     fn targets(&self, build: &str, release: &Release) -> Vec<OfflineTarget> {
         let front_end = format!("NVVM {release} ({build})");
         let vendor = GpuVendor::Nvidia;
@@ -170,7 +146,7 @@ impl Nvvm {
         let intermediate = self.capabilities.iter().map(|&it| OfflineTarget {
             architecture: Architecture {
                 vendor,
-                name: ptx(it),
+                name: nvidia::ptx(it),
             },
             compiler: front_end.clone(),
             oldest_driver: release.clone(),
@@ -193,11 +169,11 @@ impl Nvvm {
         let unknown = || OfflineError::Tool(format!("NVIDIA's compiler does not know {name}"));
         let capability = capability(name).ok_or_else(unknown)?;
         let asked = self.front_end_capability(capability).ok_or_else(unknown)?;
-        let (code, log) = front_end(&self.library, asked, text, &options)?;
-        let code = with_readable_metadata(code);
-        let kernels = kernel_names(&code);
+        let (code, log) = front_end::compile(&self.library, asked, text, &options)?;
+        let code = ptx::with_readable_metadata(code);
+        let kernels = ptx::kernel_names(&code);
         // The driver applies the limit on registers to PTX, from the options that it is loaded with.
-        if name == ptx(capability) {
+        if name == nvidia::ptx(capability) {
             let binary = (code + "\0").into_bytes();
             return Ok(Output {
                 binary,
@@ -207,7 +183,7 @@ impl Nvvm {
         }
 
         let ptxas = self.assembler(capability).ok_or_else(unknown)?;
-        let code = no_newer_than(&ptx_version(&ptxas.release), &code);
+        let code = ptx::no_newer_than(&ptx::newest_version(&ptxas.release), &code);
         tools::write(&scratch.join("program.ptx"), code.as_bytes())?;
         let mut command = tools::command(&ptxas.path, scratch);
         // Without this option the first variable of an address space would equal NULL.
@@ -237,138 +213,12 @@ impl Nvvm {
     }
 }
 
-/// Lowers the version that `ptx` declares to `version`. The front end always declares its newest,
-/// and an older assembler refuses that unread. It still refuses any instruction that it lacks.
-fn no_newer_than(version: &Release, ptx: &str) -> String {
-    match Release::after("\n.version ", ptx).filter(|declared| declared > version) {
-        Some(declared) => ptx.replacen(
-            &format!("\n.version {declared}"),
-            &format!("\n.version {version}"),
-            1,
-        ),
-        None => ptx.to_owned(),
-    }
-}
-
-/// Drops the argument info, which ends the text, if a kernel has no arguments. No assembler can
-/// parse the empty lists that the front end then writes.
-fn with_readable_metadata(mut ptx: String) -> String {
-    let start = ptx.find("\n.metadata_section {");
-    if let Some(start) = start.filter(|_| ptx.contains("\"cl_kernel_arg_name\"\n}")) {
-        ptx.truncate(start + 1);
-    }
-    ptx
-}
-
-fn kernel_names(ptx: &str) -> Vec<String> {
-    let entries = ptx
-        .lines()
-        .filter_map(|line| line.trim_start_matches(".visible ").strip_prefix(".entry "));
-    let names = entries.filter_map(|entry| entry.split('(').next());
-    let mut names: Vec<_> = names.map(|it| it.trim().to_owned()).collect();
-    // A kernel that another one calls is declared before it is defined.
-    names.sort_unstable();
-    names.dedup();
-    names
-}
-
-/// Compiles `text` to PTX, with the options that the driver adds, and returns that and the log.
-fn front_end(
-    library: &Path,
-    capability: u32,
-    text: &[u8],
-    options: &[&str],
-) -> Result<(String, String), OfflineError> {
-    type Text = *mut c_char;
-    type Compile = unsafe extern "C" fn(
-        *const *const u8,
-        c_uint,
-        *const usize,
-        *const c_char,
-        *mut Text,
-        *mut Text,
-    ) -> c_int;
-    type Free = unsafe extern "C" fn(Text);
-
-    let standard = options
-        .iter()
-        .rev()
-        .find_map(|it| it.strip_prefix("-cl-std="));
-    let options = format!(
-        "-cl-nv-cstd={} -cl-nv-arch sm_{capability} -nv-m64 -cl-nv-use-sust-p {}",
-        standard.unwrap_or("CL1.2"),
-        options.join(" ")
-    );
-    let options = CString::new(options).map_err(|_| OfflineError::Option("\\0".into()))?;
-    let failed = |error: libloading::Error| {
-        let cause = std::error::Error::source(&error).map(ToString::to_string);
-        OfflineError::Tool(cause.unwrap_or_else(|| error.to_string()))
-    };
-    let (mut log, mut ptx) = (null_mut(), null_mut());
-    // SAFETY: the types are those with which the driver calls these functions, and each pointer is
-    // to a live local. Both results are null or C strings, which are copied before they are freed.
-    // The library is never unloaded, as it registers handlers for the end of the process.
-    let (status, log, ptx) = unsafe {
-        let library = ManuallyDrop::new(Library::new(library).map_err(failed)?);
-        let compile = library
-            .get::<Compile>("NvCliCompileProgram")
-            .map_err(failed)?;
-        let free_log = library.get::<Free>("NvCliCompileLogFree").map_err(failed)?;
-        let free_ptx = library
-            .get::<Free>("NvCliCompiledProgramFree")
-            .map_err(failed)?;
-        let status = compile(
-            &text.as_ptr(),
-            1,
-            &text.len(),
-            options.as_ptr(),
-            &mut log,
-            &mut ptx,
-        );
-        let take = |text: Text, free: Free| {
-            (!text.is_null()).then(|| {
-                let bytes = CStr::from_ptr(text).to_bytes().to_vec();
-                free(text);
-                bytes
-            })
-        };
-        (status, take(log, *free_log), take(ptx, *free_ptx))
-    };
-    // The front end says this of every kernel.
-    let is_noise = |line: &str| line.contains("is a kernel, so overriding noinline attribute");
-    let log = tools::without(&readable(&log.unwrap_or_default()), is_noise);
-    match ptx.filter(|_| status == 0) {
-        Some(ptx) => Ok((String::from_utf8_lossy(&ptx).into_owned(), log)),
-        None => Err(OfflineError::Rejected(log)),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const PTX: &str = "//\n// Compiler Build ID: CL-1\n\n.version 8.4\n.target sm_50\n\
-        .entry b\n(\n);\n.func helper(\n)\n.entry b(\n)\n.visible .entry a()\n";
-
     fn release(text: &str) -> Release {
         Release::parse(text).unwrap()
-    }
-
-    #[test]
-    fn ptx_gives_its_kernels_and_its_maker() {
-        assert_eq!(kernel_names(PTX), ["a", "b"]);
-        assert_eq!(read_header(PTX), Some(("CL-1".into(), release("12.4"))));
-    }
-
-    #[test]
-    fn the_version_of_ptx_is_only_ever_lowered() {
-        for (cuda, declared) in [("11.8.89", "7.8"), ("12.2.91", "8.2"), ("12.8.93", "8.4")] {
-            let lowered = no_newer_than(&ptx_version(&release(cuda)), PTX);
-            assert_eq!(lowered, PTX.replace("8.4", declared));
-        }
-        assert_eq!(ptx_version(&release("12.8.93")), release("8.7"));
-        assert_eq!(cuda_release(&release("8.7")), release("12.8"));
-        assert_eq!(cuda_release(&release("9.0")), release("13.0"));
     }
 
     #[test]
@@ -381,7 +231,7 @@ mod tests {
         let nvvm = Nvvm {
             library: PathBuf::new(),
             capabilities: capabilities().filter(|&it| it <= 90).collect(),
-            assemblers: vec![ptxas("11.8.89", 50..=90), ptxas("13.0.88", 75..=120)],
+            assemblers: vec![ptxas("13.0.88", 75..=120), ptxas("11.8.89", 50..=90)],
         };
         let targets = nvvm.targets("CL-1", &release("12.4"));
         let describe =
