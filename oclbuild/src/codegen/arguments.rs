@@ -158,8 +158,9 @@ pub(super) fn angled(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
-/// The types of an argument in order and by name, and the `Arg` for its `field`. `data` is the
-/// type of its value or elements, unless that is `void`.
+/// The [`Parameter::in_order`], [`Parameter::by_name`] and [`Parameter::value`] of the argument in
+/// `field`. `data` is the type of its value or elements, unless that is `void`. A buffer that
+/// `is_untyped` is one of `void` or `char`, for which the struct takes memory of any type.
 fn forms(
     kind: &ArgumentKind,
     data: Option<String>,

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
+use oclbuild_core::c::Location;
 use oclbuild_core::c::SourceFile;
 use oclbuild_core::c::lexer::Token;
-
-use crate::analyze::signature::Place;
 
 /// Gives the files of the bundle by name.
 pub(super) struct Comments<'a>(pub &'a dyn Fn(&str) -> Option<Arc<SourceFile>>);
@@ -48,7 +47,7 @@ impl Comments<'_> {
     }
 
     /// The comment beside or else above a field, enumerator or argument, as Markdown.
-    pub fn on_member(&self, place: &Place, owner_line: u32) -> String {
+    pub fn on_member(&self, place: &Location, owner_line: u32) -> String {
         let Some(file) = self.0(&place.file).filter(|_| place.line != owner_line) else {
             return String::new();
         };

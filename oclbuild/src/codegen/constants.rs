@@ -1,7 +1,5 @@
 //! Writes the configuration's defines as constants.
 
-use std::collections::BTreeMap;
-
 use oclbuild_core::c::lexer::{Lexeme, TokenKind};
 
 use super::code::{Code, number};
@@ -10,15 +8,13 @@ use super::names::{Case, Names};
 use super::types::primitive;
 use crate::analyze::signature::Integer;
 
+/// Writes a constant for each of `defines`, under an identifier that is free in `names`.
 pub(super) fn write(code: &mut Code, defines: &[(String, String)], mut names: Names) {
-    // As in C, the last definition of a name holds. Macros with parameters have no value.
-    let defines: BTreeMap<&str, &str> = defines
-        .iter()
-        .filter(|(name, _)| !name.contains('('))
-        .map(|(name, value)| (name.as_str(), value.trim()))
-        .collect();
-    let identifiers = names.assign(Case::Constant, defines.keys());
+    // A macro with parameters has no value.
+    let defines = Vec::from_iter(defines.iter().filter(|(name, _)| !name.contains('(')));
+    let identifiers = names.assign(Case::Constant, defines.iter().map(|it| &it.0));
     for ((name, text), identifier) in defines.into_iter().zip(identifiers) {
+        let text = text.trim();
         let (ty, value) = integer(text)
             .or_else(|| float(text))
             .unwrap_or_else(|| ("&str", format!("{text:?}")));
@@ -55,7 +51,7 @@ fn float(text: &str) -> Option<(&'static str, String)> {
     let value = sign
         * match digits.strip_prefix("0x") {
             Some(digits) => hexadecimal(digits)?,
-            // Rust would also read plain digits.
+            // Plain digits are an integer in C, although Rust would parse them as a float.
             None if !digits.contains(['.', 'e']) => return None,
             None if is_single => digits.parse::<f32>().ok()?.into(),
             None => digits.parse().ok()?,

@@ -1,13 +1,16 @@
 //! Writes structs, unions, enums and typedefs, each asserting the layout that C gives it.
 
+use oclbuild_core::c::Location;
+
 use super::Generator;
 use super::code::number;
 use super::comments::quote;
 use super::names::{Case, Names};
 use super::types::primitive;
-use crate::analyze::signature::{Body, Definition, Enumerator, Field, Place, Scalar};
+use crate::analyze::signature::{Body, Definition, Enumerator, Field, Scalar};
 
 impl Generator<'_> {
+    /// Writes the Rust type for `definition`.
     pub(super) fn definition(&mut self, definition: &Definition) {
         let Definition {
             name, place, body, ..
@@ -42,7 +45,8 @@ impl Generator<'_> {
         self.plain_data(&ty, definition, &offsets);
     }
 
-    fn member_doc(&mut self, owner: &Place, place: &Place, summary: &str) {
+    /// Documents a member with its author's comment, or with `summary` if it has none.
+    fn member_doc(&mut self, owner: &Location, place: &Location, summary: &str) {
         let comment = self.comments.on_member(place, owner.line);
         self.code.doc(&[if comment.is_empty() {
             summary
@@ -60,7 +64,7 @@ impl Generator<'_> {
         ));
     }
 
-    /// Returns the identifier and offset of each field.
+    /// Writes a struct with explicit padding, and returns the identifier and offset of each field.
     fn structure(
         &mut self,
         ty: &str,
@@ -105,7 +109,8 @@ impl Generator<'_> {
         }
     }
 
-    /// A Rust `union` would leave the bytes beyond its active member uninitialised.
+    /// Writes a union as bytes with a getter and a setter for each member. A Rust `union` would
+    /// leave the bytes beyond its active member uninitialised.
     fn union(&mut self, ty: &str, definition: &Definition, fields: &[Field]) {
         self.open_record(ty, definition);
         self.code.doc(&["The bytes that the members share."]);
@@ -136,8 +141,9 @@ impl Generator<'_> {
         self.code.add("}");
     }
 
-    /// A Rust `enum` could not hold the other values that a kernel may store.
-    fn enumeration(&mut self, ty: &str, place: &Place, scalar: Scalar, values: &[Enumerator]) {
+    /// Writes an enum as a wrapped integer with constants. A Rust `enum` could not hold the other
+    /// values that a kernel may store.
+    fn enumeration(&mut self, ty: &str, place: &Location, scalar: Scalar, values: &[Enumerator]) {
         self.code.add(format!(
             "#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
             #[repr(transparent)]
@@ -162,6 +168,7 @@ impl Generator<'_> {
         self.code.add("}");
     }
 
+    /// Asserts the layout of `ty`, and implements `Pod` and `Default` for it.
     fn plain_data(&mut self, ty: &str, definition: &Definition, offsets: &[(String, u64)]) {
         self.code.add(format!(
             "

@@ -13,6 +13,7 @@ use super::family::{Family, Member, required_size};
 use super::names::{Case, Names};
 use crate::analyze::signature::{Kernel, Unbound};
 
+/// The fingerprint of `kernel` as a Rust literal.
 fn fingerprint(kernel: &Kernel) -> String {
     let groups =
         [48, 32, 16, 0].map(|shift| format!("{:04x}", (kernel.fingerprint() >> shift) & 0xffff));
@@ -130,6 +131,7 @@ impl Generator<'_> {
         }
     }
 
+    /// Writes the getter of the required work-group size, and a constant if all variants agree.
     fn work_group_size(&mut self, agreed: Option<[u32; 3]>) {
         if let Some(size) = agreed {
             self.code.add(format!(
@@ -157,9 +159,10 @@ impl Generator<'_> {
             let types = angled(types.map(|it| self.types.path(it, "__types::")));
             let programs = Vec::from_iter(members.iter().map(|it| it.module.program));
             let programs = match members[0].module.template {
-                // Asked for a template, a library names the parameters that it needs.
+                // No one combination is the default. Naming the template makes `new` fail on a
+                // `Library` with an error that lists the parameters to give.
                 Some(template) if needs_values && members.len() > 1 => vec![template],
-                // A program with a matrix but no parameters stands for its own defaults.
+                // A program with a matrix but no parameters is itself the default.
                 None if members.iter().all(|it| it.module.name() == programs[0]) => {
                     vec![programs[0]]
                 }

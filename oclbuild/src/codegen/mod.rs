@@ -59,11 +59,12 @@ impl Module<'_> {
 /// A Rust module: a program, a folder of programs, or both.
 #[derive(Default)]
 struct Node<'a> {
-    /// None for a folder, and several for a template.
+    /// Nothing for a folder, one for a program, and one for each combination of a matrix.
     modules: Vec<&'a Module<'a>>,
     children: BTreeMap<&'a str, Node<'a>>,
 }
 
+/// Writes the bindings of one bundle. The files beside this one add its methods.
 struct Generator<'a> {
     code: Code,
     comments: Comments<'a>,
@@ -114,6 +115,7 @@ pub(crate) fn constants_only(defines: &[(String, String)]) -> String {
 }
 
 impl Generator<'_> {
+    /// Writes the module `types`.
     fn shared_types(&mut self) {
         self.code
             .doc(&["The types that the kernels take, shared by all programs."]);
@@ -136,7 +138,7 @@ impl Generator<'_> {
         for family in &families {
             *meanings.entry(&family.first().kernel.name).or_default() += 1;
         }
-        // As with types, no meaning of an ambiguous name gets it plain.
+        // As with types, kernels that share a name are each prefixed with their program.
         let wanted = families
             .iter()
             .map(Family::first)
@@ -154,6 +156,7 @@ impl Generator<'_> {
         self.code.add("}");
     }
 
+    /// Writes a Rust module for each child of `parent`.
     fn children(&mut self, parent: &Node, names: &mut Names, is_root: bool) {
         let identifiers = names.assign(Case::Module, parent.children.keys());
         for ((name, node), identifier) in parent.children.iter().zip(identifiers) {

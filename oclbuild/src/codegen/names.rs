@@ -20,7 +20,8 @@ pub(super) enum Case {
 }
 
 impl Case {
-    /// No result starts with two underscores; the generated code keeps such names for itself.
+    /// `name` as a valid identifier in this case. No result starts with two underscores, since the
+    /// generated code keeps such names for itself.
     pub fn apply(self, name: &str) -> String {
         // Not every letter may be in an identifier, and several lints object to those that may.
         let escape = |c: char| match c {
@@ -67,30 +68,36 @@ impl Names {
     ///
     /// Among names that collide, one that needs no conversion wins, else the first. The others are
     /// numbered last of all, so that a number never displaces a real name.
-    pub fn assign<S: AsRef<str>>(
+    pub fn assign(
         &mut self,
         case: Case,
-        names: impl IntoIterator<Item = S>,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Vec<String> {
-        let convert = |name: S| {
-            let identifier = case.apply(name.as_ref());
-            let settled = identifier == name.as_ref() && self.taken.insert(identifier.clone());
-            (identifier, settled)
-        };
-        let mut wanted: Vec<(String, bool)> = names.into_iter().map(convert).collect();
-        for (identifier, settled) in &mut wanted {
-            *settled = *settled || self.taken.insert(identifier.clone());
+        let mut owned = Vec::new();
+        for name in names {
+            owned.push(name.as_ref().to_owned());
         }
-        let settle = |(identifier, settled): (String, bool)| {
-            if settled {
-                identifier
-            } else {
-                self.numbered(&identifier)
-            }
-        };
-        wanted.into_iter().map(settle).collect()
+        self.assign_all(case, &owned)
     }
 
+    /// The work of [`Self::assign`]. It is not generic, so that it is compiled only once.
+    fn assign_all(&mut self, case: Case, names: &[String]) -> Vec<String> {
+        let mut identifiers = Vec::from_iter(names.iter().map(|it| case.apply(it)));
+        let mut waiting = Vec::from_iter(0..names.len());
+        waiting.retain(|&at| identifiers[at] != names[at] || !self.take(&identifiers[at]));
+        waiting.retain(|&at| !self.take(&identifiers[at]));
+        for at in waiting {
+            identifiers[at] = self.numbered(&identifiers[at]);
+        }
+        identifiers
+    }
+
+    /// Takes `identifier`, and says whether it was free.
+    fn take(&mut self, identifier: &str) -> bool {
+        self.taken.insert(identifier.to_owned())
+    }
+
+    /// Takes the first free one of `identifier_2`, `identifier_3` and so on.
     fn numbered(&mut self, identifier: &str) -> String {
         let suffix = self.suffixes.entry(identifier.into()).or_insert(1);
         loop {

@@ -63,6 +63,7 @@ fn is_redundant(definition: &Definition) -> bool {
 /// The contents of the module `types`.
 pub(super) struct Types<'a> {
     pub definitions: Vec<&'a Definition>,
+    /// The Rust name of each definition, by its identity.
     identifiers: HashMap<u64, String>,
 }
 
@@ -79,7 +80,8 @@ impl<'a> Types<'a> {
                 }
             }
         }
-        // No meaning of an ambiguous name gets it plain, as that would change with the programs.
+        // If several types share a name, each is prefixed with its program. Were one to keep the
+        // plain name, adding a program could silently change which type that name means.
         let names =
             found.iter().map(
                 |(program, Definition { name, .. })| match meanings[name.as_str()] {

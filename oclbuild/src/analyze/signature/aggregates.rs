@@ -1,11 +1,11 @@
 //! Reads structs, unions and enums, and lays them out as OpenCL C compilers do.
 
+use super::Reading;
 use super::attributes::Attributes;
 use super::constant::Integer;
 use super::parser::{Declared, Form, Parser, Qualified, is_qualifier};
 use super::tokens::{PragmaPack, Token, split_commas};
 use super::types::{Body, Enumerator, Field, Scalar, Type};
-use super::{Place, Reading};
 
 /// A field before it has an offset.
 struct Member {
@@ -23,7 +23,7 @@ impl<'a> Parser<'_, 'a> {
             Some(tag) if self.peek() != "{" => {
                 if !attributes.is_empty() {
                     let reason = format!("`{tag}` has attributes away from its definition");
-                    self.scope.tags.insert(tag.into(), Err(reason));
+                    self.symbols.tags.insert(tag.into(), Err(reason));
                 }
                 Form::Tag(tag.into())
             }
@@ -79,12 +79,12 @@ impl<'a> Parser<'_, 'a> {
                 _ => record(keyword, body, parser.members()?, &attributes)?,
             };
             attributes.understood()?;
-            Type::define((&name, c_name), Place::of(&keyword), body, size, align)
+            Type::define((&name, c_name), keyword.location(), body, size, align)
         });
         let reading = reading.map_err(|reason| format!("in `{name}`, {reason}"));
         Ok(match tag {
             Some(tag) => self
-                .scope
+                .symbols
                 .tags
                 .entry(tag.into())
                 .or_insert(reading)
@@ -131,7 +131,7 @@ impl<'a> Parser<'_, 'a> {
         declared.attributes.understood()?;
         let field = Field {
             name: declared.name.map_or("unnamed", |name| name.text).into(),
-            place: Place::of(declared.name.as_ref().unwrap_or(first)),
+            place: declared.name.as_ref().unwrap_or(first).location(),
             ty: self.data(&declared.ty.form)?,
             offset: 0,
             is_anonymous: declared.name.is_none(),
@@ -155,13 +155,13 @@ impl<'a> Parser<'_, 'a> {
             };
             // The type of a wider enumerator changes at the closing brace, so none is reused.
             if Scalar::Int.holds(value) {
-                self.scope
+                self.symbols
                     .constants
                     .insert(name.text.into(), Integer::int(value));
             }
             enumerators.push(Enumerator {
                 name: name.text.into(),
-                place: Place::of(name),
+                place: name.location(),
                 value,
             });
         }

@@ -32,15 +32,18 @@ struct Writer {
     types: HashMap<u64, (usize, Vec<Type>)>,
 }
 
-/// Conditions that need only standard C, and those that need builtins.
+/// The C conditions that hold if a type has the layout that we have read.
 #[derive(Default)]
 struct Facts {
+    /// Those that need only standard C.
     plain: Vec<String>,
+    /// Those that need builtins, which a compiler may lack.
     exact: Vec<String>,
-    /// The named types that they take for granted.
+    /// The types of the members, which need assertions of their own.
     parts: Vec<Type>,
 }
 
+/// Declarations that compile only if all of `facts` hold. `name` makes their names unique.
 fn all_hold(name: &str, facts: &[String]) -> String {
     // Short runs keep a compiler from recursing deeply, and `&&` on constants draws a warning.
     let each = |(run, facts): (usize, &[String])| {
@@ -97,7 +100,8 @@ impl Writer {
         }
     }
 
-    /// Makes `kernel` rely on the layout of `definition`. If that is new, returns its parts.
+    /// Makes `kernel` rely on the layout of `definition`. Returns the types of its members, unless
+    /// the kernel already relied on it.
     fn rely_on(&mut self, definition: &Definition, kernel: &Kernel) -> Vec<Type> {
         let (position, parts) = self.types.entry(definition.identity).or_insert_with(|| {
             let (name, mut facts) = (

@@ -4,7 +4,7 @@ use oclbuild_core::c::evaluate::{arithmetic, integer_literal, precedence};
 use oclbuild_core::c::lexer::Lexeme;
 
 use super::Reading;
-use super::parser::{Parser, Scope};
+use super::parser::{Parser, Symbols};
 use super::tokens::{Token, unplaced};
 use super::types::{Body, Scalar, Shape, Type};
 
@@ -20,7 +20,7 @@ impl Integer {
     pub fn evaluate(text: &str) -> Option<Self> {
         let lexemes = Lexeme::list(text);
         let tokens = unplaced(&lexemes);
-        Parser::new(&mut Scope::default(), &[])
+        Parser::new(&mut Symbols::default(), &[])
             .within(&tokens, |p| p.expression())
             .ok()
     }
@@ -144,7 +144,7 @@ impl Parser<'_, '_> {
             }
             "true" | "false" => Ok(Integer::int((text == "true").into())),
             _ => Integer::literal(text)
-                .or_else(|| self.scope.constants.get(text).copied())
+                .or_else(|| self.symbols.constants.get(text).copied())
                 .ok_or_else(|| format!("the value of `{text}` is not known")),
         }
     }

@@ -1,23 +1,25 @@
 //! Reads the name, arguments and required work-group size of one kernel.
 
+use oclbuild_core::c::Location;
 use oclbuild_core::c::takes_arguments;
 use oclbuild_core::model::AddressSpace;
 
+use super::Reading;
 use super::parser::{Form, Parser, Qualified};
 use super::tokens::{Token, closing, spell, split_commas};
 use super::types::{Shape, Type};
-use super::{Place, Reading};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Argument {
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     /// The C text that declares it.
     pub text: String,
     pub kind: ArgumentKind,
     /// Its type in C, with no typedef or macro that could stand for something else on a device.
     pub(super) c_type: String,
     pub(super) space: AddressSpace,
+    /// Every name that a driver may report for its type.
     pub(super) spellings: Vec<String>,
 }
 
@@ -54,7 +56,8 @@ impl Argument {
         format!("{} {data} {}", self.kind_name(), self.name)
     }
 
-    /// What is equal for arguments that differ at most in the type of their data.
+    /// Its kind, whether it has data, and its name. One generic launcher can serve arguments that
+    /// agree in these.
     pub fn role(&self) -> (&'static str, bool, &str) {
         (self.kind_name(), self.kind.data().is_some(), &self.name)
     }
@@ -127,7 +130,7 @@ impl Parser<'_, '_> {
         let (kind, space, c_type) = self.kind(&declared.ty)?;
         Ok(Argument {
             name: declared.name.map_or("unnamed", |name| name.text).into(),
-            place: Place::of(&tokens[0]),
+            place: tokens[0].location(),
             text: spell(tokens),
             kind,
             c_type,
@@ -136,6 +139,7 @@ impl Parser<'_, '_> {
         })
     }
 
+    /// What the host passes for a parameter of the type `ty`, its address space and its C type.
     fn kind(&self, ty: &Qualified) -> Reading<(ArgumentKind, AddressSpace, String)> {
         use AddressSpace::{Constant, Global, Local, Private};
         const UNNAMED: &str = "its type has no name by which a compiler could confirm it";

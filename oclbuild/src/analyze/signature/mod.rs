@@ -2,14 +2,15 @@
 //!
 //! What is read here is only a proposal. The [`assertions()`] have each device's compiler confirm it.
 
+mod aggregates;
 mod assertions;
 mod attributes;
 mod check;
 mod constant;
+mod declarator;
 mod kernel;
 mod parser;
 mod read;
-mod records;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tokens;
@@ -18,14 +19,12 @@ mod widths;
 
 use std::collections::BTreeSet;
 
-use oclbuild_core::model::ArgInfo;
-use oclbuild_core::model::Hasher;
+use oclbuild_core::model::{ArgInfo, Hasher};
 
 pub(crate) use assertions::assertions;
 pub(crate) use constant::Integer;
 pub(crate) use kernel::{Argument, ArgumentKind};
 pub(crate) use read::read;
-use tokens::Token;
 pub(crate) use types::{Body, Definition, Enumerator, Field, Scalar, Shape, Type};
 pub(crate) use widths::launchers_fit;
 
@@ -39,7 +38,8 @@ pub(crate) struct Interface {
     pub kernels: Vec<Kernel>,
     /// The names of those that need a macro which we expect no device to define.
     pub unexpected: BTreeSet<String>,
-    /// False only where it surely has none; a kernel too broken to read is for a driver to report.
+    /// Whether it may have a kernel. A kernel that is too broken to read counts, so that a driver
+    /// gets to report its errors.
     pub has_kernels: bool,
 }
 
@@ -54,9 +54,11 @@ pub(crate) struct Kernel {
     /// Every such size that some device gives it.
     pub required_sizes: Vec<[u32; 3]>,
     pub binding: Result<Signature, Unbound>,
-    /// If some devices lack it, what the others have in common, which may be nothing.
+    /// If some devices lack the kernel, the condition that all the others meet, such as
+    /// `defined(cl_khr_fp64)`. It is empty if those have nothing in common.
     pub condition: Option<String>,
-    /// The part of that which can still be tested at the end of the program.
+    /// The terms of `condition` that an `#if` can still test at the end of the program, where the
+    /// assertions stand.
     guard: String,
     /// The declaration as one line of C.
     pub declaration: String,
@@ -72,27 +74,13 @@ pub(crate) struct Signature {
 /// Why a kernel has no typed binding.
 #[derive(Clone, Debug)]
 pub(crate) enum Unbound {
+    /// Rust cannot express its signature, or we cannot read it, for this reason.
     Inexpressible(String),
     /// `what` differs between the devices that meet one of these conditions and the other.
     DeviceDependent {
         what: String,
         conditions: [String; 2],
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
-    pub file: String,
-    pub line: u32,
-}
-
-impl Place {
-    fn of(token: &Token) -> Self {
-        Self {
-            file: token.file.to_owned(),
-            line: token.line,
-        }
-    }
 }
 
 impl Kernel {
@@ -128,6 +116,7 @@ impl Signature {
         }
     }
 
+    /// Names the first thing in which the two differ, for a message.
     fn difference(&self, other: &Self) -> String {
         let mut pairs = self.arguments.iter().zip(&other.arguments);
         match pairs.find(|(ours, theirs)| ours.describe() != theirs.describe()) {
@@ -137,6 +126,7 @@ impl Signature {
     }
 }
 
+/// A hash of `text` that is the same on every machine and in every release.
 fn digest(text: &str) -> u64 {
     let [a, b, c, d, e, f, g, h, ..] = Hasher::new("signature").field("text", text).finish().0;
     u64::from_le_bytes([a, b, c, d, e, f, g, h])

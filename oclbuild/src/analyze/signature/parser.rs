@@ -1,4 +1,5 @@
-//! Reads C declarations: specifiers, declarators, attributes and typedefs.
+//! Reads C declarations: their specifiers and typedefs here, and their other parts in the files
+//! beside this one.
 //!
 //! Whatever is not understood makes the type at hand [`Form::Opaque`] or leaves its name unknown,
 //! so it costs a binding only to the kernels that use it.
@@ -7,24 +8,26 @@ use std::collections::HashMap;
 
 use oclbuild_core::model::AddressSpace;
 
+use super::Reading;
 use super::attributes::Attributes;
 use super::constant::Integer;
 use super::tokens::{Token, closing, split_commas};
 use super::types::{Body, Scalar, Shape, Type};
-use super::{Place, Reading};
 
+/// The deepest recursion of the parser, which keeps it within the stack.
 const MAX_NESTING: u32 = 64;
-/// How the reason ends for a type that nothing declares.
+/// The end of every reason that is about a name which nothing declares.
 pub(super) const UNKNOWN_TYPE: &str = "` is not known";
 
 /// The names that a program has declared so far.
 #[derive(Default)]
-pub(super) struct Scope {
+pub(super) struct Symbols {
     pub typedefs: HashMap<String, Qualified>,
     pub tags: HashMap<String, Reading<Type>>,
     pub constants: HashMap<String, Integer>,
 }
 
+/// Any C type, including those that have no layout in memory.
 #[derive(Clone, Default)]
 pub(super) enum Form {
     #[default]
@@ -65,25 +68,19 @@ pub(super) struct Declared<'a> {
     pub attributes: Attributes,
 }
 
-enum Derivation {
-    Pointer,
-    Array(Reading<u64>),
-    Function,
-}
-
 pub(super) struct Parser<'s, 'a> {
-    pub scope: &'s mut Scope,
+    pub symbols: &'s mut Symbols,
     /// What is still to be read.
     pub tokens: &'a [Token<'a>],
-    /// The struct being read, which lends its name to unnamed types in it.
+    /// The name of the struct that is being read. Unnamed types inside it are called after it.
     pub owner: &'a str,
     nesting: u32,
 }
 
 impl<'s, 'a> Parser<'s, 'a> {
-    pub fn new(scope: &'s mut Scope, tokens: &'a [Token<'a>]) -> Self {
+    pub fn new(symbols: &'s mut Symbols, tokens: &'a [Token<'a>]) -> Self {
         Self {
-            scope,
+            symbols,
             tokens,
             owner: "",
             nesting: 0,
@@ -143,7 +140,7 @@ impl<'s, 'a> Parser<'s, 'a> {
         tokens: &'b [Token<'b>],
         read: impl FnOnce(&mut Parser<'_, 'b>) -> Reading<T>,
     ) -> Reading<T> {
-        let mut inner = Parser::new(self.scope, tokens);
+        let mut inner = Parser::new(self.symbols, tokens);
         inner.nesting = self.nesting;
         let value = inner.nested(read)?;
         if inner.tokens.is_empty() {
@@ -153,7 +150,7 @@ impl<'s, 'a> Parser<'s, 'a> {
         }
     }
 
-    /// Enters the types of a top-level declaration into the scope.
+    /// Enters the types of a top-level declaration into the symbol table.
     pub fn declaration(&mut self) -> Reading<()> {
         let is_typedef = self.tokens.iter().any(|token| token.text == "typedef");
         let base = self.specifiers()?;
@@ -184,7 +181,7 @@ impl<'s, 'a> Parser<'s, 'a> {
                 Shape::Named(definition) if definition.name == name.text => Ok(target),
                 _ => Type::define(
                     (name.text, None),
-                    Place::of(&name),
+                    name.location(),
                     Body::Alias(target),
                     size,
                     align,
@@ -201,14 +198,14 @@ impl<'s, 'a> Parser<'s, 'a> {
         if !matches!(ty.form, Form::Opaque(_)) {
             ty.spellings.push(name.text.into());
         }
-        self.scope.typedefs.insert(name.text.into(), ty);
+        self.symbols.typedefs.insert(name.text.into(), ty);
     }
 
     /// The layout of a type that is to be stored in memory.
     pub fn data(&self, form: &Form) -> Reading<Type> {
         match form {
             Form::Data(ty) => Ok(ty.clone()),
-            Form::Tag(tag) => match self.scope.tags.get(tag) {
+            Form::Tag(tag) => match self.symbols.tags.get(tag) {
                 Some(reading) => reading.clone(),
                 None => Err(format!("`{tag}` is not defined")),
             },
@@ -220,6 +217,7 @@ impl<'s, 'a> Parser<'s, 'a> {
         }
     }
 
+    /// Reads the start of a declaration, such as `global const unsigned int`.
     pub fn specifiers(&mut self) -> Reading<Declared<'a>> {
         let mut declared = Declared::default();
         let mut base = None;
@@ -267,8 +265,9 @@ impl<'s, 'a> Parser<'s, 'a> {
         Ok(declared)
     }
 
+    /// The type that a typedef or OpenCL C itself calls `word`.
     fn named(&self, word: &str) -> Option<Qualified> {
-        if let Some(ty) = self.scope.typedefs.get(word) {
+        if let Some(ty) = self.symbols.typedefs.get(word) {
             return Some(ty.clone());
         }
         let mut spellings = vec![word.to_owned()];
@@ -303,78 +302,6 @@ impl<'s, 'a> Parser<'s, 'a> {
             || Scalar::is_keyword(word)
             || is_qualifier(word)
             || self.named(word).is_some()
-    }
-
-    /// Applies a declarator, with or without a name, to what the specifiers declared.
-    pub fn declarator(
-        &mut self,
-        mut declared: Declared<'a>,
-        is_parameter: bool,
-    ) -> Reading<Declared<'a>> {
-        let mut derivations = self.derivations(&mut declared)?;
-        if is_parameter && let Some(outer @ Derivation::Array(_)) = derivations.last_mut() {
-            *outer = Derivation::Pointer;
-        }
-        for derivation in derivations {
-            declared.ty = self.derive(declared.ty, derivation);
-        }
-        Ok(declared)
-    }
-
-    /// What a declarator does to its base type, innermost first.
-    fn derivations(&mut self, declared: &mut Declared<'a>) -> Reading<Vec<Derivation>> {
-        let mut derivations = Vec::new();
-        loop {
-            self.attributes(&mut declared.attributes)?;
-            if self.eat("*") {
-                derivations.push(Derivation::Pointer);
-            } else if is_qualifier(self.peek()) {
-                self.advance();
-            } else {
-                break;
-            }
-        }
-        let mut inner = Vec::new();
-        if self.peek() == "(" {
-            let tokens = self.bracketed("(")?;
-            inner = self.within(tokens, |p| p.derivations(declared))?;
-        } else {
-            declared.name = self.word();
-        }
-        let mut suffixes = Vec::new();
-        while let open @ ("[" | "(") = self.peek() {
-            suffixes.push(match (open, self.bracketed(open)?) {
-                ("(", _) => Derivation::Function,
-                (_, []) => Derivation::Array(Err("an array has no length".into())),
-                (_, length) => Derivation::Array(self.count(length)),
-            });
-        }
-        self.attributes(&mut declared.attributes)?;
-        derivations.extend(suffixes.into_iter().rev().chain(inner));
-        Ok(derivations)
-    }
-
-    fn derive(&self, mut ty: Qualified, derivation: Derivation) -> Qualified {
-        let mut spellings = std::mem::take(&mut ty.spellings);
-        match derivation {
-            Derivation::Pointer if matches!(ty.form, Form::Pointer(_)) => {
-                ty.form = self.data(&ty.form).into();
-            }
-            Derivation::Pointer => {
-                spellings.iter_mut().for_each(|name| name.push('*'));
-                ty = Qualified {
-                    form: Form::Pointer(Box::new(ty)),
-                    ..Qualified::default()
-                };
-            }
-            Derivation::Array(length) => {
-                ty.form = length
-                    .and_then(|length| self.data(&ty.form)?.array(length))
-                    .into();
-            }
-            Derivation::Function => ty.form = Form::Opaque("a function is not data".into()),
-        }
-        Qualified { spellings, ..ty }
     }
 }
 

@@ -1,30 +1,46 @@
 //! Reads each kernel once for each class of plausible device that declares it, or a type that it
 //! uses, differently. Only a kernel on which they all agree gets a launcher.
+//!
+//! ```c
+//! #ifdef cl_khr_fp64
+//! typedef double real;
+//! #else
+//! typedef float real;
+//! #endif
+//! kernel void scale(global real *x) {}
+//! kernel void count(global int *n) {}
+//! ```
+//!
+//! `scale` names `real`, so it is read twice, once with each typedef. The two signatures differ,
+//! and it gets no launcher. `count` depends on no declaration, so it is read once and gets one.
 
 use std::collections::{BTreeSet, HashMap};
 
+use oclbuild_core::c::Location;
 use oclbuild_core::c::lexer::{Lexeme, TokenKind};
 use oclbuild_core::c::logic::{Case, Condition, Logic};
 use oclbuild_core::c::{Declaration, Flattened};
 use oclbuild_core::limits;
 
 use super::kernel::split_header;
-use super::parser::{Parser, Scope, UNKNOWN_TYPE};
+use super::parser::{Parser, Symbols, UNKNOWN_TYPE};
 use super::tokens::{self, Packing, Token};
-use super::{Interface, Kernel, Place, Reading, Signature, Unbound};
+use super::{Interface, Kernel, Reading, Signature, Unbound};
 
 /// The declarations of a program, and where to find each name.
 struct Outline<'a> {
     program: &'a Flattened,
     declarations: &'a [Declaration],
+    /// For each name, the declarations that may declare it.
     declarers: HashMap<&'a str, Vec<usize>>,
     /// The declarations that hold a `#pragma pack`, which acts on all that follows.
     pragmas: Vec<usize>,
     /// The types that each list of declarations gives. Most kernels of a program share a list.
-    scopes: HashMap<Vec<usize>, Scope>,
+    tables: HashMap<Vec<usize>, Symbols>,
 }
 
-/// The names that a declaration of types may declare. Too many only cost time.
+/// The typedefs, tags and enumerators that `tokens` may declare. This is a quick guess that errs
+/// towards more names, since a wrong one only has a declaration parsed needlessly.
 fn declared<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
     let (mut names, mut braces) = (Vec::new(), Vec::new());
     let mut follows_enum = false;
@@ -57,21 +73,21 @@ fn declared<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
 /// Reads the kernels of `program`. C that is not understood costs a launcher, never the build.
 pub(crate) fn read(program: &Flattened, declarations: &[Declaration]) -> Interface {
     let logic = &program.logic;
-    // A device that meets an `#error` has no say. If all do, the drivers will report it.
+    // Devices that reach an `#error` are left out. If all do, the drivers will report that.
     let viable = Some(program.viable()).filter(|it| logic.is_plausible(*it));
     let mut interface = Interface {
         has_kernels: viable.is_none(),
         ..Interface::default()
     };
     let exactly_viable = viable.unwrap_or(Condition::ALWAYS);
-    // This says the same of plausible devices, and is far smaller.
+    // For plausible devices this condition means the same, and it is far smaller.
     let viable = logic.as_expected(exactly_viable);
     let mut outline = Outline {
         program,
         declarations,
         declarers: HashMap::new(),
         pragmas: Vec::new(),
-        scopes: HashMap::new(),
+        tables: HashMap::new(),
     };
     let (mut names, mut definitions) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     for (index, declaration) in declarations.iter().enumerate() {
@@ -152,13 +168,13 @@ impl<'a> Outline<'a> {
         case: &mut Case,
     ) -> Reading<(Signature, Option<[u32; 3]>)> {
         let list = self.dependencies(index, case);
-        let mut scope = self.scopes.remove(&list).unwrap_or_else(|| {
-            let (mut scope, mut packing) = (Scope::default(), Packing::default());
+        let mut symbols = self.tables.remove(&list).unwrap_or_else(|| {
+            let (mut symbols, mut packing) = (Symbols::default(), Packing::default());
             for &index in list.iter().filter(|it| !self.declarations[**it].is_kernel) {
                 // A failure leaves its names undeclared, which the kernels that use them report.
-                let _ = Parser::new(&mut scope, &self.tokens(index, &mut packing)).declaration();
+                let _ = Parser::new(&mut symbols, &self.tokens(index, &mut packing)).declaration();
             }
-            scope
+            symbols
         });
         // A definition inherits the attributes of its prototypes.
         let prototypes = list.iter().filter(|it| self.declarations[**it].is_kernel);
@@ -170,75 +186,69 @@ impl<'a> Outline<'a> {
         );
         let size = headers
             .iter()
-            .find_map(|it| Parser::new(&mut scope, it).required_size());
+            .find_map(|it| Parser::new(&mut symbols, it).required_size());
         let parameters = split_header(&headers[0]).map_or(&[][..], |it| it.1);
-        let arguments = Parser::new(&mut scope, &[]).arguments(parameters);
-        self.scopes.insert(list, scope);
+        let arguments = Parser::new(&mut symbols, &[]).arguments(parameters);
+        self.tables.insert(list, symbols);
         // The driver is asked for the size in any case, so one that we cannot read costs nothing.
         Ok((Signature::new(arguments?), size.and_then(Result::ok)))
     }
 
+    /// Reads the kernel `name` from its `definitions`, each with the devices that compile it.
     fn kernel(
         &mut self,
         name: &str,
         definitions: &[(usize, Condition)],
         viable: Condition,
     ) -> Option<Kernel> {
-        let (program, logic) = (self.program, &self.program.logic);
+        let logic = &self.program.logic;
         let mut readings = Vec::new();
         for &(index, devices) in definitions {
             let goes_on = |count, left| count < limits::CASES && logic.is_plausible(left);
-            readings.extend(
-                logic
-                    .explore(devices, goes_on, |case| self.signature(index, case))
-                    .0,
-            );
+            let (found, _) = logic.explore(devices, goes_on, |case| self.signature(index, case));
+            readings.extend(found);
         }
         // Where a type is not declared at all, the program does not compile.
         if readings.iter().any(|it| it.1.is_ok()) {
             readings.retain(|it| !matches!(&it.1, Err(reason) if reason.ends_with(UNKNOWN_TYPE)));
         }
-        let sizes = BTreeSet::from_iter(readings.iter().flat_map(|it| &it.1).map(|it| it.1));
-        let mut readings = readings
-            .into_iter()
-            .map(|(devices, it)| (devices, it.map(|it| it.0)));
-        let (first, binding) = readings.next()?;
-        let mut binding = binding.map_err(Unbound::Inexpressible);
-        for (devices, theirs) in readings {
-            match (&mut binding, theirs) {
-                (Err(_), _) => break,
-                (Ok(ours), Ok(theirs)) if ours.fingerprint == theirs.fingerprint => {
-                    ours.absorb(theirs)
-                }
-                (Ok(ours), theirs) => {
-                    let what =
-                        theirs.map_or("its signature".into(), |theirs| ours.difference(&theirs));
-                    let mut conditions = [first, devices].map(|it| answers(logic, it));
-                    let shared = Vec::from_iter(
-                        conditions[0]
-                            .iter()
-                            .filter(|it| conditions[1].contains(it))
-                            .cloned(),
-                    );
-                    conditions
-                        .iter_mut()
-                        .for_each(|it| it.retain(|term| !shared.contains(term)));
-                    conditions.sort();
-                    let conditions = conditions.map(|it| it.join(" && "));
-                    binding = Err(Unbound::DeviceDependent { what, conditions });
-                }
+        let (mut sizes, mut signatures) = (Vec::new(), Vec::new());
+        for (devices, reading) in readings {
+            if let Ok((_, size)) = &reading
+                && let Err(place) = sizes.binary_search(size)
+            {
+                sizes.insert(place, *size);
             }
+            signatures.push((devices, reading.map(|it| it.0)));
         }
+        let (condition, guard) = match definitions.iter().any(|it| it.1 == viable) {
+            true => (None, String::new()),
+            false => self.availability(name, viable),
+        };
+        let tokens = self.tokens(definitions[0].0, &mut Packing::default());
+        let Location { file, line } = tokens.first()?.location();
+        let parameters = tokens::spell(split_header(&tokens)?.1);
+        Some(Kernel {
+            name: name.to_owned(),
+            file,
+            line,
+            required_size: if let [only] = sizes[..] { only } else { None },
+            required_sizes: sizes.into_iter().flatten().collect(),
+            binding: agreed(signatures, logic)?,
+            condition,
+            guard,
+            declaration: format!("kernel void {name}({parameters})"),
+        })
+    }
 
-        // What every device that has the kernel answers, on whichever path it gets there.
+    /// The [`Kernel::condition`] and [`Kernel::guard`] of a kernel that stands under an `#if`.
+    fn availability(&self, name: &str, viable: Condition) -> (Option<String>, String) {
+        let (program, logic) = (self.program, &self.program.logic);
         let is_named =
             |it: &&Declaration| it.is_kernel && it.tokens.iter().any(|it| it.lexeme.is(name));
-        let is_conditional = definitions.iter().all(|it| it.1 != viable);
-        let all = self
-            .declarations
-            .iter()
-            .filter(|it| is_conditional && is_named(it));
+        let all = self.declarations.iter().filter(is_named);
         let holders = all.fold(Condition::NEVER, |sum, it| logic.or(sum, it.devices));
+        // Of the answers that one device with the kernel gives, keep those that all of them give.
         let mut needs = logic.example(holders);
         needs.retain(|(atom, answer)| {
             let yes = logic.and(holders, logic.atom(atom.text.clone(), None));
@@ -250,28 +260,42 @@ impl<'a> Outline<'a> {
             [defined, _, name, _] => defined.is("defined") && !program.macros.mentions(name),
             _ => false,
         };
-        let tokens = self.tokens(definitions[0].0, &mut Packing::default());
-        let Place { file, line } = Place::of(tokens.first()?);
-        Some(Kernel {
-            name: name.to_owned(),
-            file,
-            line,
-            required_size: sizes
-                .first()
-                .copied()
-                .flatten()
-                .filter(|_| sizes.len() == 1),
-            required_sizes: sizes.into_iter().flatten().collect(),
-            binding,
-            condition: (is_conditional && logic.is_plausible(logic.without(viable, holders)))
-                .then(|| needs.join(" && ")),
-            guard: Vec::from_iter(needs.iter().filter(is_lasting).cloned()).join(" && "),
-            declaration: format!(
-                "kernel void {name}({})",
-                tokens::spell(split_header(&tokens)?.1)
-            ),
-        })
+        let guard = Vec::from_iter(needs.iter().filter(is_lasting).cloned()).join(" && ");
+        let some_lack_it = logic.is_plausible(logic.without(viable, holders));
+        (some_lack_it.then(|| needs.join(" && ")), guard)
     }
+}
+
+/// The signature that all classes of device have, or why there is none. With no `readings` there
+/// is no kernel at all.
+fn agreed(
+    readings: Vec<(Condition, Reading<Signature>)>,
+    logic: &Logic,
+) -> Option<Result<Signature, Unbound>> {
+    let mut readings = readings.into_iter();
+    let (first, mut ours) = match readings.next()? {
+        (devices, Ok(signature)) => (devices, signature),
+        (_, Err(reason)) => return Some(Err(Unbound::Inexpressible(reason))),
+    };
+    for (devices, theirs) in readings {
+        let what = match theirs {
+            Ok(theirs) if ours.fingerprint == theirs.fingerprint => {
+                ours.absorb(theirs);
+                continue;
+            }
+            Ok(theirs) => ours.difference(&theirs),
+            Err(_) => "its signature".into(),
+        };
+        // The message names only the answers that tell the two classes apart.
+        let [one, other] = [first, devices].map(|it| answers(logic, it));
+        let only_in = |these: &[String], those: &[String]| {
+            Vec::from_iter(these.iter().filter(|it| !those.contains(it)).cloned()).join(" && ")
+        };
+        let mut conditions = [only_in(&one, &other), only_in(&other, &one)];
+        conditions.sort();
+        return Some(Err(Unbound::DeviceDependent { what, conditions }));
+    }
+    Some(Ok(ours))
 }
 
 /// What one of `devices` answers to the questions on which plausible devices differ.

@@ -251,6 +251,12 @@ fn deep_nesting_is_refused() {
             deep("struct {", "int a;", "} a;")
         ),
         format!("typedef int t0; {chain} typedef t5000 t;"),
+        // Each level doubles the number of members.
+        format!(
+            "typedef struct {{ {} char c; {} }} t;",
+            "struct {".repeat(28),
+            "} a, b;".repeat(28)
+        ),
     ] {
         assert_eq!(
             kernel(&format!("{declaration} kernel void k(global t *p) {{}}")).fingerprint(),

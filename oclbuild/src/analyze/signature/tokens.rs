@@ -1,5 +1,6 @@
 //! The tokens of a declaration, each with the file, line and `#pragma pack` that apply to it.
 
+use oclbuild_core::c::Location;
 use oclbuild_core::c::lexer::{Lexeme, TokenKind};
 
 /// The `#pragma pack` in force.
@@ -22,6 +23,11 @@ pub(super) struct Token<'a> {
 }
 
 impl Token<'_> {
+    pub fn location(&self) -> Location {
+        let (file, line) = (self.file.to_owned(), self.line);
+        Location { file, line }
+    }
+
     /// How the token changes the depth of brackets.
     pub fn nesting(&self) -> isize {
         match self.text.as_bytes() {

@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Place, Reading, digest};
+use oclbuild_core::c::Location;
+
+use super::{Reading, digest};
 
 /// Keeps every walk over a type, its drop included, within the stack.
 const MAX_DEPTH: u32 = 64;
+/// The most members of a type, counting those of nested types wherever they occur. Assertions and
+/// comparisons visit each one, and 30 nested pairs of structs would have a billion.
+const MAX_MEMBERS: u64 = 1 << 16;
 /// The largest type that a 32-bit host can hold.
 const MAX_SIZE: u64 = i32::MAX as u64;
 
@@ -89,11 +94,14 @@ impl Scalar {
 pub(crate) struct Type {
     pub shape: Shape,
     pub size: u64,
-    /// In C, where an attribute on a typedef may have changed it.
+    /// Its alignment in C, which an attribute on a typedef may have changed.
     pub align: u64,
     /// Its name, if C tells it from the scalar that has its layout, as it does `atomic_int`.
     pub(super) distinct_name: Option<String>,
+    /// How deeply other types nest in it.
     depth: u32,
+    /// Its scalars and vectors, with the element of an array counted once.
+    members: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -108,13 +116,13 @@ pub(crate) enum Shape {
 #[derive(Debug)]
 pub(crate) struct Definition {
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     pub body: Body,
     /// How C code names it, as in `struct point`, if it can.
     pub c_name: Option<String>,
     pub size: u64,
     pub align: u64,
-    /// Equal for definitions that can be one Rust type.
+    /// A hash of its name and layout. Definitions with the same one share a Rust type.
     pub identity: u64,
 }
 
@@ -129,7 +137,7 @@ pub(crate) enum Body {
 #[derive(Debug)]
 pub(crate) struct Field {
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     pub ty: Type,
     pub offset: u64,
     /// Whether it is a struct or union whose members count as those of its owner.
@@ -139,7 +147,7 @@ pub(crate) struct Field {
 #[derive(Debug)]
 pub(crate) struct Enumerator {
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     pub value: i128,
 }
 
@@ -172,9 +180,17 @@ impl Body {
 }
 
 impl Type {
-    fn new(shape: Shape, size: u64, align: u64, depth: u32) -> Reading<Self> {
+    fn new(shape: Shape, size: u64, align: u64) -> Reading<Self> {
+        let parts = match &shape {
+            Shape::Scalar(_) | Shape::Vector(..) => Vec::new(),
+            Shape::Array(element, _) => vec![&**element],
+            Shape::Named(definition) => definition.body.parts(),
+        };
+        let depth = parts.iter().map(|it| it.depth + 1).max().unwrap_or(0);
+        let members = parts.iter().map(|it| it.members).sum::<u64>().max(1);
         match size {
             _ if depth > MAX_DEPTH => Err("its types nest too deeply".into()),
+            _ if members > MAX_MEMBERS => Err(format!("a type has over {MAX_MEMBERS} members")),
             0 => Err("a type without a size has no portable layout".into()),
             1..=MAX_SIZE => Ok(Self {
                 shape,
@@ -182,19 +198,9 @@ impl Type {
                 align,
                 distinct_name: None,
                 depth,
+                members,
             }),
             _ => Err("a type is larger than 2 GiB".into()),
-        }
-    }
-
-    pub(super) fn scalar(scalar: Scalar) -> Self {
-        let size = scalar.size();
-        Self {
-            shape: Shape::Scalar(scalar),
-            size,
-            align: size,
-            distinct_name: None,
-            depth: 0,
         }
     }
 
@@ -203,37 +209,35 @@ impl Type {
         let element = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let lanes: u8 = match &name[element.len()..] {
             "" => {
-                let scalar = Self::scalar(Scalar::named(name.trim_start_matches("atomic_"))?);
-                let distinct_name = name.starts_with("atomic_").then(|| name.to_owned());
-                return Some(Self {
-                    distinct_name,
-                    ..scalar
-                });
+                let scalar = Scalar::named(name.trim_start_matches("atomic_"))?;
+                let mut ty = Self::new(Shape::Scalar(scalar), scalar.size(), scalar.size()).ok()?;
+                ty.distinct_name = name.starts_with("atomic_").then(|| name.to_owned());
+                return Some(ty);
             }
             lanes @ ("2" | "3" | "4" | "8" | "16") => lanes.parse().ok()?,
             _ => return None,
         };
         let scalar = Scalar::named(element)?;
         let size = scalar.size() * u64::from(lanes.next_power_of_two());
-        Self::new(Shape::Vector(scalar, lanes), size, size, 0).ok()
+        Self::new(Shape::Vector(scalar, lanes), size, size).ok()
     }
 
     pub(super) fn array(self, length: u64) -> Reading<Self> {
         if !self.size.is_multiple_of(self.align) {
             return Err("an array's elements are aligned beyond their size".into());
         }
-        let (size, align, depth) = (self.size.saturating_mul(length), self.align, self.depth);
-        Self::new(Shape::Array(Box::new(self), length), size, align, depth + 1)
+        let (size, align) = (self.size.saturating_mul(length), self.align);
+        Self::new(Shape::Array(Box::new(self), length), size, align)
     }
 
+    /// A type that the program declares under `name`, and that C code can spell as `c_name`.
     pub(super) fn define(
         (name, c_name): (&str, Option<String>),
-        place: Place,
+        place: Location,
         body: Body,
         size: u64,
         align: u64,
     ) -> Reading<Self> {
-        let depth = body.parts().iter().map(|part| part.depth + 1).max();
         let identity = digest(&format!("{name} {size} {align} {}", body.describe()));
         let definition = Definition {
             name: name.into(),
@@ -244,12 +248,7 @@ impl Type {
             align,
             identity,
         };
-        Self::new(
-            Shape::Named(Arc::new(definition)),
-            size,
-            align,
-            depth.unwrap_or(0),
-        )
+        Self::new(Shape::Named(Arc::new(definition)), size, align)
     }
 
     /// The type behind any typedefs.
@@ -263,8 +262,8 @@ impl Type {
         }
     }
 
-    /// The C type that `declarator`, such as `*` or nothing, makes of it, with no typedef in it
-    /// that stands for another type.
+    /// Its name in C with `declarator` applied, and with its aliases resolved. For a typedef of
+    /// `float[4]` and the declarator `*`, that is `float (*)[4]`. An unnamed struct has none.
     pub(super) fn c_type(&self, declarator: &str) -> Option<String> {
         let resolved = self.resolved();
         let name = match (&resolved.shape, &resolved.distinct_name) {
