@@ -52,6 +52,8 @@ impl Jobs {
         results.into_iter().filter_map(take).collect()
     }
 
+    /// Calls `work` with each index below `count`. This thread starts at once, and one more joins it
+    /// for each token that the jobserver grants. All of them take indices from one counter.
     fn for_each_index(&self, count: usize, work: &(dyn Fn(usize) + Sync)) {
         let next = AtomicUsize::new(0);
         let lane = || {

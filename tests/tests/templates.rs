@@ -344,6 +344,10 @@ fn each_wrong_use_names_file_line_and_cause() {
             "[[program]]\npattern = '*'\nparameters = ['C']",
             "no program of this pattern mentions C",
         ),
+        (
+            "parameters = ['A']\n[[program]]\npattern = '*'\nmatrix = { B = [1] }",
+            "the matrix has no value for A, which is a parameter of `k`",
+        ),
         ("std = 'CLC++17'", "no version of C++ for OpenCL"),
     ] {
         let config = format!("[[program]]\nname = 'k'\n{lines}");
@@ -351,4 +355,31 @@ fn each_wrong_use_names_file_line_and_cause() {
         let build = project(&[], "A + B", &config).build();
         build.fails().says(&place).says(cause);
     }
+}
+
+#[test]
+fn a_matrix_gives_values_to_the_parameters_of_a_pattern() {
+    let config = "[[program]]\npattern = '*'\nparameters = ['A']\n\
+        [[program]]\nname = 'k'\nmatrix = { A = [7] }";
+    let project = project(&[Oclgrind], "A", config);
+    assert_eq!(project.build().succeeds().warnings(), "");
+    let run = project.run(&["--specialize=k A=7", "tuned:k"]);
+    run.says("k = 7 from Embedded");
+}
+
+#[test]
+fn a_missing_header_is_not_blamed_on_the_parameter_that_it_would_mention() {
+    let project = project(&[], "1", "[[program]]\nname = 'k'\nparameters = ['A']");
+    let source = format!("#include \"gone.h\"\n{}", kernel_source("k", 1));
+    let build = project.file("kernels/k.cl", source).build();
+    build.fails().says("gone.h").never_says("never mentions");
+}
+
+#[test]
+fn a_file_cannot_take_the_name_of_a_branch() {
+    let config = "[[program]]\nname = 'k'\n[[program.when]]\ntype = 'gpu'";
+    let project = project(&[], "1", config);
+    project.file("kernels/k (when 1).cl", kernel_source("k", 2));
+    let cause = "has the name of another program's variant";
+    project.build().fails().says(cause);
 }

@@ -114,7 +114,7 @@ fn verify(cache: &Cache) -> Answer {
 fn delete(cache: &Cache, is_unwanted: impl Fn(&CacheFile) -> bool, keep: u64) -> Answer {
     let mut answer = Answer::default();
     let (mut files, mut bytes) = (0, 0);
-    // The other two types may be in use by a running process.
+    // A temporary file or a marker of a load may be in use by a running process.
     let is_idle = |it: &CacheFile| !matches!(it.file_type, FileType::Temporary | FileType::Loading);
     for file in cache
         .files()

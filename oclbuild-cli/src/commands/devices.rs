@@ -2,8 +2,7 @@
 
 use oclbuild::stages::{Jobs, LocalDevice};
 use oclbuild_core::Environment;
-use oclbuild_core::model::Identity;
-use oclbuild_core::model::{DeviceType, Listing, Selector};
+use oclbuild_core::model::{DeviceType, Identity, Listing, Selector};
 use serde_json::{Value, json};
 
 use crate::answer::{Answer, Result, Status};
@@ -55,6 +54,7 @@ pub fn run(choice: &Choice, environment: &Environment) -> Result<Answer> {
     Ok(answer)
 }
 
+/// The text and the JSON for a device, with its platform's and its own index in an application.
 fn describe((device, index): (&LocalDevice, Option<(usize, usize)>)) -> (String, Value) {
     let Listing {
         identity,

@@ -75,12 +75,12 @@ pub fn run(Arguments { input, choice }: &Arguments, environment: &Environment) -
     Ok(answer)
 }
 
-/// The name decides as well as the first bytes, since those may be what is damaged.
+/// Whether `path` is a pack, by its ending or its first bytes. Those bytes may be what is damaged.
 fn is_pack(path: &Path) -> bool {
     let mut start = [0; Pack::MAGIC.len()];
     let read = |start: &mut [u8]| File::open(path)?.read_exact(start);
     path.is_file()
-        && (path.extension().is_some_and(|it| it == packs::ENDING)
+        && ((path.extension()).is_some_and(|it| it.eq_ignore_ascii_case(packs::ENDING))
             || read(&mut start).is_ok() && start == Pack::MAGIC)
 }
 
@@ -99,7 +99,7 @@ fn compare<'a>(
     let mut json = identity_json(identity);
     json["matches"] = json!(differences.as_ref().is_some_and(Vec::is_empty));
     let (differences, mut list) = (differences.unwrap_or_default(), Vec::new());
-    // Between two different devices all else differs too, and would bury the point.
+    // If the names differ then nearly every field does, so the text shows only the names.
     let is_name = |it: &Difference| it.field.ends_with(" name");
     for it in &differences {
         if is_name(it) || !differences.iter().any(is_name) {
@@ -186,6 +186,7 @@ fn origin(unit: &Unit, local: &LocalDevice, resolver: &Resolver) -> (&'static st
     (word, origin.to_string())
 }
 
+/// The report on one bundle: its binaries, how each `local` device compares, and its programs.
 fn show_bundle(
     owned: &OwnedBundle,
     shipped: &Shipped,
@@ -207,37 +208,29 @@ fn show_bundle(
     let total = count(programs.len(), "program");
     let mut text = format!("bundle {}: {total}, {}\n", owned.id, size(bytes));
 
+    // The number of binaries for `device` and their size, as text. They are also added to `json`.
+    let tally = |device: &Device, json: &mut Value| {
+        let sizes = Vec::from_iter(programs.iter().filter_map(|it| size_of(&it.1.unit, device)));
+        let (number, bytes) = (sizes.len(), sizes.iter().sum());
+        (json["binaries"], json["size"]) = (json!(number), json!(bytes));
+        format!("{number} of {total}, {}", size(bytes))
+    };
     let mut devices = Vec::new();
     for device @ Device { identity, .. } in stored.values() {
-        let sizes = Vec::from_iter(programs.iter().filter_map(|it| size_of(&it.1.unit, device)));
-        let (number, bytes) = (sizes.len(), sizes.iter().sum());
-        text += &format!(
-            "binaries for {identity}, driver {}: {number} of {total}, {}\n",
-            identity.driver_version,
-            size(bytes)
-        );
         let mut json = identity_json(identity);
-        (json["binaries"], json["size"]) = (json!(number), json!(bytes));
+        let (driver, tally) = (&identity.driver_version, tally(device, &mut json));
+        text += &format!("binaries for {identity}, driver {driver}: {tally}\n");
         devices.push(json);
     }
-
-    let (stand_ins, mut targets) = (
-        Vec::from_iter(shipped.targets()?.into_iter().map(Device::from)),
-        Vec::new(),
-    );
-    for (device, target) in stand_ins
-        .iter()
-        .filter_map(|it| Some((it, it.identity.offline_target()?)))
-    {
-        let sizes = Vec::from_iter(programs.iter().filter_map(|it| size_of(&it.1.unit, device)));
-        let (number, bytes) = (sizes.len(), sizes.iter().sum());
-        let (name, coverage) = (&target.architecture, coverage(&target));
-        text += &format!(
-            "binaries for {name}: {number} of {total}, {}\n  {coverage}\n",
-            size(bytes)
-        );
+    let stand_ins = Vec::from_iter(shipped.targets()?.into_iter().map(Device::from));
+    let mut targets = Vec::new();
+    for device in &stand_ins {
+        let Some(target) = device.identity.offline_target() else {
+            continue;
+        };
         let mut json = target_json(&target);
-        (json["binaries"], json["size"]) = (json!(number), json!(bytes));
+        let (name, tally) = (&target.architecture, tally(device, &mut json));
+        text += &format!("binaries for {name}: {tally}\n  {}\n", coverage(&target));
         targets.push(json);
     }
 

@@ -101,7 +101,8 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     Ok(results.answer(text, json!({ "packs": list })))
 }
 
-/// The pack to start from. A damaged one gives way; a newer or foreign file never does.
+/// The pack at `path`, or an empty one if that is missing or damaged. Any other file that cannot be
+/// used, such as a pack from a newer release, is an error, so that it is never overwritten.
 fn read_old(path: &Path, device: &Device) -> Result<Pack> {
     match packs::read(path) {
         Ok(pack) if pack.device == *device => return Ok(pack),

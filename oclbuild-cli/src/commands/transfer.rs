@@ -49,11 +49,13 @@ pub struct Pull {
 
 /// What became of one entry.
 enum Step {
-    /// With its size.
+    /// It was copied, and has this many bytes.
     Copied(u64),
+    /// The other side already has it, or a better one.
     Present,
-    /// With the message.
+    /// It cannot be used, as this message says.
     Damaged(String),
+    /// It would take the cache over its limit.
     NoRoom,
     /// It was deleted after it was listed.
     Gone,

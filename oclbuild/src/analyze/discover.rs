@@ -9,9 +9,9 @@ use oclbuild_core::format::bundle::NotAProgram;
 use walkdir::{DirEntry, WalkDir};
 
 use super::disk::{Disk, is_hidden, slashed};
-use super::entries::Settings;
+use super::entries::ProgramSettings;
 use super::exclude::{self, Exclusions};
-use super::flags::Checked;
+use super::flags::CheckedFlags;
 use crate::config::{BadSetting, Config, Given, Part, ProgramConfig, Project, RECORDS};
 
 const HEADER_ENDINGS: [&str; 4] = ["h", "clh", "hcl", "inc"];
@@ -19,17 +19,20 @@ const HEADER_ENDINGS: [&str; 4] = ["h", "clh", "hcl", "inc"];
 /// A `[[program]]`, or a `.cl` file that is a program unless it proves to be a fragment.
 pub(super) struct Candidate {
     pub name: String,
-    /// At least one.
+    /// The files that are joined to make it, of which there is at least one.
     pub files: Vec<String>,
-    pub settings: Settings,
+    pub settings: ProgramSettings,
+    /// Whether a `[[program]]` entry names it.
     pub is_declared: bool,
 }
 
+/// What the kernel folders and the settings hold, before any source is read.
 pub(super) struct Layout {
     /// The flags of all programs.
-    pub shared: Checked,
+    pub shared: CheckedFlags,
     pub folders: Vec<String>,
     pub candidates: Vec<Candidate>,
+    /// The headers in the kernel folders, whether or not a program includes them.
     pub headers: Vec<String>,
     /// The `.cl` files that a `[[program]]` of another name uses.
     pub parts: BTreeMap<String, NotAProgram>,
@@ -37,7 +40,7 @@ pub(super) struct Layout {
 
 pub(super) fn layout(project: &Project, disk: &mut Disk) -> Result<Layout, BadSetting> {
     let settings = &project.settings;
-    let mut shared = Checked::default();
+    let mut shared = CheckedFlags::default();
     for given in &settings.include {
         shared
             .include(&given.value, disk)
@@ -56,16 +59,86 @@ pub(super) fn layout(project: &Project, disk: &mut Disk) -> Result<Layout, BadSe
         project.out_dir.is_some() && disk.path(RECORDS).is_dir() && !disk.path("kernels").exists();
     let needs_folder =
         named.is_empty() && !has_only_records || named.iter().any(|it| it.parts.is_empty());
-    let endings = endings(settings)?;
     let dirs = if settings.dirs.is_empty() && needs_folder {
         &default
     } else {
         &settings.dirs[..]
     };
+    let Contents {
+        folders,
+        programs: found,
+        headers,
+    } = contents(dirs, settings, &mut shared, disk)?;
+
+    let mut candidates = Vec::new();
+    // For each file that an entry lists, the first such entry's name.
+    let mut users = BTreeMap::new();
+    let mut declared = BTreeSet::new();
+    for &entry in &named {
+        let mut entries = patterns.matching(&entry.name.value);
+        entries.push(entry);
+        let candidate = Candidate {
+            name: entry.name.value.clone(),
+            files: files_of(entry, &found, disk)?,
+            settings: ProgramSettings::new(&shared, &entries, disk)?,
+            is_declared: true,
+        };
+        if !declared.insert(candidate.name.clone()) {
+            return Err(entry
+                .name
+                .refuse(format!("there are two programs named `{}`", candidate.name)));
+        }
+        for file in &candidate.files {
+            users.entry(file.clone()).or_insert(candidate.name.clone());
+        }
+        candidates.push(candidate);
+    }
+    let mut parts = BTreeMap::new();
+    for (name, file) in found {
+        let entry = named.iter().find(|it| it.name.value == name);
+        match (users.get(&file), entry.map(|it| &it.name)) {
+            (Some(_), Some(_)) => {}
+            (Some(user), None) => drop(parts.insert(name, NotAProgram::PartOf(user.clone()))),
+            (None, Some(given)) => {
+                return Err(given.refuse(format!("{file} is already the program `{name}`")));
+            }
+            (None, None) => candidates.push(Candidate {
+                settings: ProgramSettings::new(&shared, &patterns.matching(&name), disk)?,
+                name,
+                files: vec![file],
+                is_declared: false,
+            }),
+        }
+    }
+    patterns.conclude()?;
+    Ok(Layout {
+        shared,
+        folders,
+        candidates,
+        headers,
+        parts,
+    })
+}
+
+/// What the kernel folders hold.
+struct Contents {
+    folders: Vec<String>,
+    /// The file of each program that they may hold, by the program's name.
+    programs: BTreeMap<String, String>,
+    headers: Vec<String>,
+}
+
+/// Walks the kernel folders `dirs`, and adds them to the include folders of `shared`.
+fn contents(
+    dirs: &[Given<PathBuf>],
+    settings: &Config,
+    shared: &mut CheckedFlags,
+    disk: &mut Disk,
+) -> Result<Contents, BadSetting> {
+    let endings = endings(settings)?;
     let mut excluded = Exclusions::new(&settings.exclude)?;
     let (mut folders, mut headers) = (Vec::new(), Vec::new());
-    // Program names and their files.
-    let mut found = BTreeMap::<String, String>::new();
+    let mut programs = BTreeMap::new();
     let mut seen = BTreeSet::new();
     for given in dirs {
         let folder = shared
@@ -80,7 +153,7 @@ pub(super) fn layout(project: &Project, disk: &mut Disk) -> Result<Layout, BadSe
                 continue;
             } else if !endings.iter().any(|it| ending.eq_ignore_ascii_case(it)) {
                 headers.push(file);
-            } else if let Some(other) = found.insert(stem.to_owned(), file.clone()) {
+            } else if let Some(other) = programs.insert(stem.to_owned(), file.clone()) {
                 return Err(given.refuse(format!(
                     "{other} and {file} would both be the program `{stem}`"
                 )));
@@ -89,55 +162,10 @@ pub(super) fn layout(project: &Project, disk: &mut Disk) -> Result<Layout, BadSe
         folders.push(folder);
     }
     excluded.conclude()?;
-
-    let mut candidates = Vec::new();
-    let mut users = BTreeMap::new();
-    let mut declared = BTreeMap::new();
-    for entry in named {
-        let mut entries = patterns.matching(&entry.name.value);
-        entries.push(entry);
-        let candidate = Candidate {
-            name: entry.name.value.clone(),
-            files: files_of(entry, &found, disk)?,
-            settings: Settings::new(&shared, &entries, disk)?,
-            is_declared: true,
-        };
-        if declared
-            .insert(candidate.name.clone(), &entry.name)
-            .is_some()
-        {
-            return Err(entry
-                .name
-                .refuse(format!("there are two programs named `{}`", candidate.name)));
-        }
-        for file in &candidate.files {
-            users.entry(file.clone()).or_insert(candidate.name.clone());
-        }
-        candidates.push(candidate);
-    }
-    let mut parts = BTreeMap::new();
-    for (name, file) in found {
-        match (users.get(&file), declared.get(&name)) {
-            (Some(_), Some(_)) => {}
-            (Some(user), None) => drop(parts.insert(name, NotAProgram::PartOf(user.clone()))),
-            (None, Some(given)) => {
-                return Err(given.refuse(format!("{file} is already the program `{name}`")));
-            }
-            (None, None) => candidates.push(Candidate {
-                settings: Settings::new(&shared, &patterns.matching(&name), disk)?,
-                name,
-                files: vec![file],
-                is_declared: false,
-            }),
-        }
-    }
-    patterns.conclude()?;
-    Ok(Layout {
-        shared,
+    Ok(Contents {
         folders,
-        candidates,
+        programs,
         headers,
-        parts,
     })
 }
 
@@ -167,6 +195,7 @@ impl<'a> Patterns<'a> {
         entries
     }
 
+    /// Refuses a pattern that has matched no program.
     fn conclude(self) -> Result<(), BadSetting> {
         match self.0.iter().find(|it| !it.2) {
             Some((pattern, entry, _)) => Err(entry.name.refuse(format!(

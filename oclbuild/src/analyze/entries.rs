@@ -8,7 +8,7 @@ use oclbuild_core::limits;
 use oclbuild_core::model::{Defines, Filter, Scope};
 
 use super::Disk;
-use super::flags::Checked;
+use super::flags::CheckedFlags;
 use crate::config::{BadSetting, Condition, Given, ProgramConfig};
 
 /// A macro that a template leaves open.
@@ -25,21 +25,23 @@ pub(super) struct Parameter {
 
 /// The checked settings of one program.
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(super) struct ProgramSettings {
     /// The flags on a device that meets no `when`.
-    pub flags: Checked,
-    /// All the flags under each `when`.
-    pub branches: Vec<Checked>,
+    pub flags: CheckedFlags,
+    /// The complete flags under each `when`, in the order of `scope.branches`.
+    pub branches: Vec<CheckedFlags>,
+    /// The extensions and features that a device must have.
     pub requires: Vec<String>,
+    /// Its other requirements, and the condition of each `when`.
     pub scope: Scope,
     pub work_groups: Vec<[u32; 3]>,
     pub parameters: Vec<Parameter>,
 }
 
-impl Settings {
+impl ProgramSettings {
     /// The settings that `entries` make of the `shared` flags. Later entries win.
     pub fn new(
-        shared: &Checked,
+        shared: &CheckedFlags,
         entries: &[&ProgramConfig],
         disk: &mut Disk,
     ) -> Result<Self, BadSetting> {
@@ -55,8 +57,12 @@ impl Settings {
             for given in &entry.work_groups {
                 settings.work_groups.push(work_group(given)?);
             }
-            for new in parameters(entry)? {
+            for mut new in parameters(entry)? {
                 let others = &mut settings.parameters;
+                // A matrix for a parameter that a pattern has declared leaves it a parameter.
+                let is_declared =
+                    |it: &Parameter| it.name.value == new.name.value && it.is_required;
+                new.is_required |= others.iter().any(is_declared);
                 others.retain(|it| it.name.value != new.name.value);
                 others.push(new);
             }
@@ -71,6 +77,7 @@ impl Settings {
                 limits::COMBINATIONS
             )));
         }
+        // A device takes the first `when` that it meets, so those of the winning entry come first.
         for entry in entries.iter().rev() {
             if settings.add_branches(entry, disk)? {
                 break;
@@ -101,6 +108,7 @@ impl Settings {
         Ok(false)
     }
 
+    /// Adds one item of `requires`.
     fn require(&mut self, given: &Given<Vec<Condition>>) -> Result<(), BadSetting> {
         let filters = given.value.iter().map(Condition::check);
         let filters = filters.collect::<Result<Vec<_>, _>>()?;
@@ -160,7 +168,7 @@ fn parameters(entry: &ProgramConfig) -> Result<Vec<Parameter>, BadSetting> {
             defines
                 .set(name, value)
                 .map_err(|cause| given.refuse(cause))?;
-            if !seen.insert(value) {
+            if !seen.insert(value.clone()) {
                 return Err(given.refuse(format!("the matrix has {value} twice for {name}")));
             }
         }

@@ -1,5 +1,7 @@
-//! The `exclude` patterns. One that misses its files would put them into the executable, so the
-//! usual ways to miss are errors. Matching nothing is not: the files may be left out of a package.
+//! Applies the `exclude` patterns.
+//!
+//! A mistyped pattern would let its files into the executable, so the usual mistakes are errors.
+//! A pattern that simply matches nothing is allowed, since a published crate may lack those files.
 
 use glob::{MatchOptions, Pattern};
 use oclbuild_core::c::paths;
@@ -16,8 +18,9 @@ struct Rule<'a> {
     given: &'a Given<String>,
     pattern: Pattern,
     has_matched: bool,
-    /// The pattern as it would be read from any folder, and the first name that only this matches.
+    /// The same pattern with `**/` before it.
     anywhere: Pattern,
+    /// The first name that `anywhere` matches and that no pattern excludes.
     near_miss: Option<String>,
 }
 

@@ -4,16 +4,14 @@ use std::path::Path;
 
 use oclbuild_core::c::lexer::Lexer;
 use oclbuild_core::compile::vendor;
-use oclbuild_core::model::Defines;
-use oclbuild_core::model::Standard;
-use oclbuild_core::model::Version;
+use oclbuild_core::model::{Defines, Standard, Version};
 
 use super::Disk;
 use crate::config::{BadSetting, Flags};
 
 /// The flags in force for a program.
 #[derive(Clone, Default)]
-pub(super) struct Checked {
+pub(super) struct CheckedFlags {
     pub standard: Standard,
     /// The option that names a version of C++ for OpenCL, which then takes the place of `standard`.
     pub cpp: Option<String>,
@@ -41,6 +39,7 @@ fn standard(text: &str) -> Result<Standard, String> {
 
 /// Splits options as a shell does, with two exceptions. A backslash is part of a path or a value,
 /// and the quotes of a character constant in a value, as in `-DSEP='a'`, are part of that value.
+/// `shlex` does the splitting, after those characters have been escaped for it.
 fn split(options: &str) -> Option<Vec<String>> {
     let (mut escaped, mut rest) = (String::new(), options);
     let (mut quote, mut is_value) = (None, false);
@@ -69,7 +68,7 @@ fn split(options: &str) -> Option<Vec<String>> {
     shlex::split(&escaped)
 }
 
-impl Checked {
+impl CheckedFlags {
     fn set_standard(&mut self, text: &str) -> Result<(), String> {
         let upper = text.trim().to_uppercase();
         (self.standard, self.cpp) = match upper.strip_prefix("CLC++") {
@@ -111,6 +110,7 @@ impl Checked {
         Ok(())
     }
 
+    /// Applies one `word` of the options. `following` takes the next one, as `-D NAME` needs.
     fn option(
         &mut self,
         word: &str,

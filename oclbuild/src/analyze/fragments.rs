@@ -1,6 +1,6 @@
 //! Tells the `.cl` files that are programs from those that are only parts of other programs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use oclbuild_core::c::directive::DirectiveKind;
@@ -9,65 +9,54 @@ use oclbuild_core::c::{SourceError, SourceFile};
 
 use super::discover::Candidate;
 use super::program::ProgramAnalysis;
-use super::variants::Family;
+use super::variants::BranchSet;
 
-type Outcome = Result<Family, SourceError>;
+type Outcome = Result<BranchSet, SourceError>;
 
 /// For each candidate that is a fragment, the file that includes it.
 ///
-/// A file that a plausible device includes is one, unless it includes its includer in turn. A file
-/// that is included only in some other branch is one only if it could not stand alone.
+/// If `main.cl` plainly includes `part.cl`, then `part.cl` is a fragment, unless it includes
+/// `main.cl` in turn. If the include stands under a macro that nothing defines, `part.cl` is a
+/// fragment only if it could not be compiled alone. A `[[program]]` is never one.
 pub(super) fn includers<'a>(
     candidates: &'a [Candidate],
     outcomes: &[Outcome],
 ) -> Vec<Option<&'a str>> {
-    let reads = |index: usize, name: &str| match &outcomes[index] {
-        Ok(analysis) => analysis.plain.read.iter().any(|it| &*it.name == name),
-        Err(error) => error
-            .included_from
-            .iter()
-            .chain([&error.at])
-            .any(|it| it.file == name),
-    };
-    let mut users = BTreeMap::<&str, Vec<usize>>::new();
+    // For each file, the candidates that could include it.
+    let mut users = HashMap::<&str, Vec<usize>>::new();
     for (index, outcome) in outcomes.iter().enumerate() {
-        let names = match outcome {
-            Ok(analysis) => Vec::from_iter(analysis.plain.files.iter().map(|it| &*it.name)),
-            Err(error) => Vec::from_iter(
-                error
-                    .included_from
-                    .iter()
-                    .chain([&error.at])
-                    .map(|it| &*it.file),
-            ),
-        };
-        for name in names
-            .into_iter()
-            .filter(|it| candidates[index].files.iter().all(|own| own != it))
-        {
-            users.entry(name).or_default().push(index);
+        for name in file_names(outcome, |it| &it.files) {
+            if candidates[index].files.iter().all(|own| own != name) {
+                users.entry(name).or_default().push(index);
+            }
         }
     }
-    let includer = |(index, candidate): (usize, &Candidate)| {
-        let file = &*candidate.files[0];
-        let users = || {
-            users
-                .get(file)
-                .into_iter()
-                .flatten()
-                .filter(|it| !reads(index, &candidates[**it].files[0]))
-        };
-        let depends = |user: &&usize| match (&outcomes[index], &outcomes[**user]) {
+    let read = Vec::from_iter(outcomes.iter().map(|it| file_names(it, |it| &it.read)));
+    let file_of = |index: usize| &*candidates[index].files[0];
+    let reads = |index: usize, other: usize| read[index].contains(&file_of(other));
+    let includer = |index: usize| {
+        let mut users = users.get(file_of(index))?.clone();
+        users.retain(|&user| !candidates[index].is_declared && !reads(index, user));
+        let is_needed = |user: &&usize| match (&outcomes[index], &outcomes[**user]) {
             (Ok(own), Ok(user)) => !stands_alone(&own.plain, &user.plain),
             _ => true,
         };
-        let user = users()
-            .find(|it| reads(**it, file))
-            .or_else(|| users().find(depends));
-        user.filter(|_| !candidate.is_declared)
-            .map(|it| &*candidates[*it].files[0])
+        let user = users.iter().find(|user| reads(**user, index));
+        Some(file_of(*user.or_else(|| users.iter().find(is_needed))?))
     };
-    candidates.iter().enumerate().map(includer).collect()
+    (0..candidates.len()).map(includer).collect()
+}
+
+/// The names in one `list` of a program's files. If reading the program failed, they are the files
+/// that were open at its error.
+fn file_names(outcome: &Outcome, list: fn(&ProgramAnalysis) -> &[Arc<SourceFile>]) -> Vec<&str> {
+    match outcome {
+        Ok(set) => list(&set.plain).iter().map(|it| &*it.name).collect(),
+        Err(error) => {
+            let open = error.included_from.iter().chain([&error.at]);
+            open.map(|it| &*it.file).collect()
+        }
+    }
 }
 
 /// Whether `own` has kernels that `user` lacks, and needs nothing that only `user` declares.
@@ -79,13 +68,8 @@ fn stands_alone(own: &ProgramAnalysis, user: &ProgramAnalysis) -> bool {
     {
         return false;
     }
-    let defines = own
-        .record
-        .unit
-        .defines
-        .names()
-        .map(|it| it.as_bytes().to_vec());
-    let provided: HashSet<_> = declared(&own.read).into_iter().chain(defines).collect();
+    let mut provided = declared(&own.read);
+    provided.extend((own.record.unit.defines.names()).map(|it| it.as_bytes().to_vec()));
     let offered = declared(&user.read);
     own.read.iter().all(|file| {
         let mut words = file.code.iter().map(|it| it.bytes(&file.text));

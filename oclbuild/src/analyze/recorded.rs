@@ -1,6 +1,6 @@
 //! Adds a variant to the bundle for each recorded call, and finds the records that are stale.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use oclbuild_core::c;
 use oclbuild_core::calls::TextProgram;
@@ -11,7 +11,7 @@ use oclbuild_core::model::Additions;
 use super::discover::Candidate;
 use super::programs::Programs;
 use super::signature;
-use super::variants::Family;
+use super::variants::BranchSet;
 use crate::config::{Arguments, RECORDS, Record};
 use crate::error::Result;
 use crate::jobs::Jobs;
@@ -43,17 +43,14 @@ pub(super) fn add(
 /// crate's other bundles are left to them.
 fn own(mut records: Vec<Record>, bundle: &mut BundleData) -> Vec<Record> {
     let crate_of = |id: &str| id.split('/').next().unwrap_or_default().to_owned();
-    records.retain(
-        |Record {
-             file, bundle: id, ..
-         }| {
-            if crate_of(id) != crate_of(&bundle.head.id) {
-                let cause = format!("it is a call into the crate `{}`", crate_of(id));
-                bundle.stale_records.insert(file.clone(), cause);
-            }
-            *id == bundle.head.id
-        },
-    );
+    records.retain(|record| {
+        let owner = crate_of(&record.bundle);
+        if owner != crate_of(&bundle.head.id) {
+            let cause = format!("it is a call into the crate `{owner}`");
+            bundle.stale_records.insert(record.file.clone(), cause);
+        }
+        record.bundle == bundle.head.id
+    });
     records
 }
 
@@ -64,14 +61,20 @@ fn add_specialised(
     bundle: &mut BundleData,
     jobs: &Jobs,
 ) -> Result<()> {
-    let mut by_program = BTreeMap::<_, Vec<_>>::new();
+    let mut names = BTreeSet::new();
     for record in records {
-        if let Arguments::Specialize(additions) = &record.arguments {
-            let calls = by_program.entry(&record.program).or_default();
-            calls.push((&record.file, additions));
+        if let Arguments::Specialize(_) = record.arguments {
+            names.insert(record.program.clone());
         }
     }
-    for (program, calls) in by_program {
+    // Program by program, so that each one's files are searched for macros only once.
+    for program in &names {
+        let calls = Vec::from_iter(records.iter().filter_map(|it| match &it.arguments {
+            Arguments::Specialize(additions) if it.program == *program => {
+                Some((&it.file, additions))
+            }
+            _ => None,
+        }));
         let mut candidates = programs.candidates.iter();
         let candidate = candidates.find(|it| it.name == *program);
         let Some(candidate) = candidate.filter(|_| programs.proposals.contains_key(program)) else {
@@ -80,23 +83,25 @@ fn add_specialised(
             bundle.stale_records.extend(stale);
             continue;
         };
-        let names = BTreeSet::from_iter(calls.iter().flat_map(|it| it.1.defines.names()));
-        let unknown = candidate.unmentioned(names.into_iter(), programs.disk);
-        let families = jobs.map(&calls, |it| read(candidate, it.1, &unknown, programs));
-        for ((file, additions), family) in calls.into_iter().zip(families) {
+        let mut given = BTreeSet::new();
+        given.extend(calls.iter().flat_map(|it| it.1.defines.names()).cloned());
+        let unknown = candidate.unmentioned(given.iter().collect(), programs.disk);
+        let sets = jobs.map(&calls, |it| read(candidate, it.1, &unknown, programs));
+        for ((file, additions), set) in calls.into_iter().zip(sets) {
             let name = additions.variant_of(program);
-            match family {
+            match set {
                 Err(cause) => drop(bundle.stale_records.insert(file.clone(), cause)),
+                // The matrix or another record already has this variant.
                 Ok(_) if bundle.sources.contains_key(&name) => {}
-                Ok(family) if !is_embedded(&family, bundle) => {
+                Ok(set) if !is_embedded(&set, bundle) => {
                     let cause = "it includes a file that the program does not name".to_owned();
                     bundle.stale_records.insert(file.clone(), cause);
                 }
-                Ok(mut family) => {
-                    for it in family.branches.iter_mut().chain([&mut family.plain]) {
+                Ok(mut set) => {
+                    for it in set.branches.iter_mut().chain([&mut set.plain]) {
                         it.record.recorded_in = Some(format!("{RECORDS}/{file}"));
                     }
-                    family.store(&name, bundle)?;
+                    set.store(&name, bundle)?;
                 }
             }
         }
@@ -104,9 +109,10 @@ fn add_specialised(
     Ok(())
 }
 
-/// A record must not bring a file into the executable that the settings leave out.
-fn is_embedded(family: &Family, bundle: &BundleData) -> bool {
-    let mut files = family.plain.files.iter();
+/// Whether `bundle` already holds every file of `set`. A record must not bring a file into the
+/// executable that the settings leave out.
+fn is_embedded(set: &BranchSet, bundle: &BundleData) -> bool {
+    let mut files = set.plain.files.iter();
     files.all(|it| bundle.files.contains_key(&*it.name))
 }
 
@@ -116,7 +122,7 @@ fn read(
     additions: &Additions,
     unknown: &[&String],
     programs: &Programs,
-) -> std::result::Result<Family, String> {
+) -> std::result::Result<BranchSet, String> {
     let (program, template) = (&candidate.name, candidate.template());
     if let Some(name) = additions.defines.names().find(|it| unknown.contains(it)) {
         return Err(format!("the program `{program}` never mentions {name}"));
@@ -125,11 +131,11 @@ fn read(
     }
     let nearest = template.nearest(&additions.defines).variant_of(program);
     let like = programs.proposals.get(&nearest);
-    let family = Family::read(candidate, additions, like, programs.disk);
-    let family = family.map_err(|it| it.to_string())?;
-    match &family.plain.likely_fault {
+    let set = BranchSet::read(candidate, additions, like, programs.disk);
+    let set = set.map_err(|it| it.to_string())?;
+    match &set.plain.likely_fault {
         Some(fault) => Err(fault.to_string()),
-        None => Ok(family),
+        None => Ok(set),
     }
 }
 
@@ -169,7 +175,7 @@ fn add_compiled(records: &[Record], bundle: &mut BundleData, jobs: &Jobs) -> Res
                 continue;
             }
         };
-        // Many records may give one name to different texts.
+        // Many records may give one program name to different texts, so the record's file names it.
         let name = format!("{RECORDS}/{file}");
         let mut names = Vec::from_iter(files.iter().map(|it| it.name.to_string()));
         for (text, own) in files.iter().zip(&mut names) {

@@ -1,16 +1,13 @@
 //! Reads a program once for each `when` and each combination of its matrix.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use oclbuild_core::c::{Replay, SourceError, SourceFile};
+use oclbuild_core::c::{Replay, SourceError};
 use oclbuild_core::format::bundle::BundleData;
 use oclbuild_core::model::{Additions, Template, branch_of};
 
 use super::Disk;
 use super::discover::Candidate;
 use super::program::{self, Choice, ProgramAnalysis, Proposal};
-use crate::config::BadSetting;
+use crate::config::{BadSetting, Given};
 use crate::error::{Result, StageError};
 
 /// A program or one combination of a matrix, as something to generate launchers for.
@@ -23,16 +20,17 @@ pub(crate) struct Bindable {
     pub template: Option<String>,
 }
 
-/// A program or a variant, read for every device.
-pub(super) struct Family {
+/// A program or a variant, read once without any `when` and once under each.
+pub(super) struct BranchSet {
     /// How it reads on a device that meets no `when`.
     pub plain: ProgramAnalysis,
     /// How it reads under each `when`.
     pub branches: Vec<ProgramAnalysis>,
 }
 
-impl Family {
-    /// Reads `candidate` under `additions`. If `like` is given, launchers were made from that.
+impl BranchSet {
+    /// Reads `candidate` under `additions`. `like` holds the signatures of its launchers, if those
+    /// were made from another variant.
     pub fn read(
         candidate: &Candidate,
         additions: &Additions,
@@ -47,6 +45,7 @@ impl Family {
         let each = 0..candidate.settings.branches.len();
         let branches = each.map(|it| read(Some(it), Some(&plain.proposal)));
         let branches = branches.collect::<std::result::Result<Vec<_>, _>>()?;
+        // `plain` stands for the whole program, so it takes in what the branches add.
         for branch in &branches {
             for name in branch.record.kernels.keys() {
                 plain.record.kernels.entry(name.clone()).or_insert(0);
@@ -86,14 +85,20 @@ impl Family {
 }
 
 fn store(name: String, variant: &ProgramAnalysis, bundle: &mut BundleData) -> Result<()> {
-    let source = variant.source.clone();
-    if bundle.sources.insert(name.clone(), source).is_some() {
-        return Err(StageError::Input(format!(
-            "the program `{name}` has the name of another program's variant; rename it"
-        )));
-    }
+    add_source(&name, variant.source.clone(), bundle)?;
     bundle.variants.insert(name, variant.record.clone());
     Ok(())
+}
+
+/// Adds the `source` of a program or variant. A file may be called `gemm (when 1).cl`, so the name
+/// can be taken.
+pub(super) fn add_source(name: &str, source: Vec<u8>, bundle: &mut BundleData) -> Result<()> {
+    match bundle.sources.insert(name.to_owned(), source) {
+        None => Ok(()),
+        Some(_) => Err(StageError::Input(format!(
+            "the program `{name}` has the name of another program's variant; rename it"
+        ))),
+    }
 }
 
 impl Candidate {
@@ -119,50 +124,55 @@ impl Candidate {
         template.combinations().pop().unwrap_or_default()
     }
 
-    /// Those of `names` that no file which it could include spells.
-    pub fn unmentioned<'a>(
-        &self,
-        names: impl Iterator<Item = &'a String>,
-        disk: &Disk,
-    ) -> Vec<&'a String> {
+    /// The macros among `names` that occur neither in its defines nor in a file it could include.
+    pub fn unmentioned<'a>(&self, mut names: Vec<&'a String>, disk: &Disk) -> Vec<&'a String> {
         let (graph, files) = program::reachable(self, disk);
-        let by_name =
-            |file: &'_ Arc<SourceFile>| (graph.files.get_key_value(&*file.name), file.clone());
-        let files = files.iter().map(by_name);
-        let replay = Replay {
+        let mut replay = Replay {
             graph: &graph,
-            files: files
-                .filter_map(|(it, file)| Some((&**it?.0, file)))
-                .collect(),
+            files: Default::default(),
         };
+        for file in files {
+            if let Some((name, _)) = graph.files.get_key_value(&*file.name) {
+                replay.files.insert(name, file);
+            }
+        }
         let all_flags = [&self.settings.flags]
             .into_iter()
             .chain(&self.settings.branches);
         let defines = Vec::from_iter(all_flags.map(|it| it.defines.file()));
-        let is_mentioned = |name: &str| defines.iter().any(|it| replay.mentions(name, it));
-        names.filter(|it| !is_mentioned(it)).collect()
+        names.retain(|name| !defines.iter().any(|it| replay.mentions(name, it)));
+        names
     }
 }
 
-/// Refuses a parameter that its program never mentions. One from a pattern is only dropped there,
-/// as long as some program mentions it.
+/// Refuses a parameter that its program never mentions. A parameter from a pattern is instead
+/// dropped from such a program, as long as some other program mentions it.
 pub(super) fn check_parameters(
     candidates: &mut [Candidate],
     disk: &Disk,
 ) -> std::result::Result<(), BadSetting> {
-    let mut from_patterns = BTreeMap::new();
+    // Each parameter from a pattern, and whether any program mentions it.
+    let mut from_patterns = Vec::<(Given<String>, bool)>::new();
     for candidate in candidates {
         let parameters = candidate.settings.parameters.clone();
         if parameters.is_empty() {
             continue;
         }
-        let unknown = candidate.unmentioned(parameters.iter().map(|it| &it.name.value), disk);
-        for parameter @ super::entries::Parameter { name, .. } in &parameters {
+        let names = parameters.iter().map(|it| &it.name.value).collect();
+        let unknown = candidate.unmentioned(names, disk);
+        // The parameter may be in a file that is missing or unreadable. That error is reported
+        // later, and is the one to mend.
+        let is_readable =
+            || BranchSet::read(candidate, &candidate.first_values(), None, disk).is_ok();
+        for parameter in &parameters {
+            let name = &parameter.name;
             let is_known = !unknown.contains(&&name.value);
             if parameter.is_from_pattern {
-                let seen = from_patterns.entry(name.value.clone());
-                seen.or_insert((name.clone(), false)).1 |= is_known;
-            } else if !is_known {
+                match from_patterns.iter_mut().find(|it| it.0.value == name.value) {
+                    Some((_, is_mentioned)) => *is_mentioned |= is_known,
+                    None => from_patterns.push((name.clone(), is_known)),
+                }
+            } else if !is_known && is_readable() {
                 let (program, macro_name) = (&candidate.name, &name.value);
                 return Err(name.refuse(format!(
                     "the program `{program}` never mentions {macro_name}"
@@ -170,12 +180,27 @@ pub(super) fn check_parameters(
             }
         }
         let kept = &mut candidate.settings.parameters;
-        kept.retain(|it| !unknown.contains(&&it.name.value));
+        kept.retain(|it| !(it.is_from_pattern && unknown.contains(&&it.name.value)));
+        check_matrix(candidate)?;
     }
-    match from_patterns.into_values().find(|it| !it.1) {
+    match from_patterns.into_iter().find(|it| !it.1) {
         Some((name, _)) => Err(name.refuse(format!(
             "no program of this pattern mentions {}",
             name.value
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a matrix that lacks a parameter from another entry. Every call of `specialize` must give
+/// that parameter, so no call could ever get one of the matrix's binaries.
+fn check_matrix(candidate: &Candidate) -> std::result::Result<(), BadSetting> {
+    let all = &candidate.settings.parameters;
+    let with_values = all.iter().find(|it| !it.values.is_empty());
+    match with_values.zip(all.iter().find(|it| it.values.is_empty())) {
+        Some((row, lacking)) => Err(row.name.refuse(format!(
+            "the matrix has no value for {}, which is a parameter of `{}`",
+            lacking.name.value, candidate.name
         ))),
         None => Ok(()),
     }

@@ -12,6 +12,7 @@ use crate::analyze::Analysis;
 use crate::codegen::{self, Module};
 use crate::config::Project;
 
+/// The files of one bundle in `OUT_DIR`, whose names all start with `stem`.
 pub(super) struct Output {
     folder: PathBuf,
     stem: String,
@@ -28,7 +29,7 @@ impl Output {
         self.folder.join(format!("{}.{ending}", self.stem))
     }
 
-    /// Leaves an unchanged file untouched, for tools that go by its time.
+    /// Writes the file with this `ending`. An unchanged one keeps its time, so nothing rebuilds.
     fn save(&self, ending: &str, bytes: &[u8]) -> Result<PathBuf> {
         let path = self.path(ending);
         if !fs::read(&path).is_ok_and(|old| old == bytes) {
@@ -37,7 +38,8 @@ impl Output {
         Ok(path)
     }
 
-    /// `reload` is the project to read again on a development reload, if that is allowed.
+    /// Writes the bundle and its Rust. `reload` is the project to read again on a development
+    /// reload, if that is allowed.
     pub fn write(
         &self,
         bundle: &BundleData,

@@ -9,6 +9,7 @@ use oclbuild_core::Environment;
 use super::warn;
 use crate::analyze::{Analysis, is_hidden};
 
+/// The variables and paths whose change must rerun the build script.
 pub(super) struct Watch<'a> {
     pub environment: &'a Environment,
     root: PathBuf,
@@ -36,7 +37,7 @@ impl<'a> Watch<'a> {
         Some(self.environment.text(name)).filter(|it| !it.is_empty())
     }
 
-    /// Files or whole folders, which need not exist.
+    /// Watches files or whole folders, which need not exist.
     pub fn paths(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         // What the build script wrote itself is always newer than its last run.
         let paths = paths.into_iter().map(|path| self.root.join(path));
@@ -44,13 +45,14 @@ impl<'a> Watch<'a> {
             .extend(paths.filter(|path| !path.starts_with(&self.out_dir)));
     }
 
-    /// Packs and drivers. Binaries are keyed, so missing a change to these costs only speed.
+    /// Watches what only supplies binaries, such as packs and drivers. Binaries are keyed, so a
+    /// missed change costs only speed, and a missing one is never worth a rerun at every build.
     pub fn binary_sources(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.binary_sources
             .extend(paths.into_iter().map(|path| self.root.join(path)));
     }
 
-    /// The kernel folders, and every place where an include was looked for.
+    /// Watches the kernel folders, and every place where an include was looked for.
     pub fn sources(&mut self, analysis: &Analysis) {
         for folder in &analysis.folders {
             if !analysis.disk.holds_output(folder) {
@@ -81,11 +83,13 @@ impl<'a> Watch<'a> {
         both.is_some_and(|(folder, out_dir)| !out_dir.starts_with(folder))
     }
 
-    /// Cargo sees only the time of the file at the end of a path, which may be old after a link on
-    /// the way is pointed elsewhere. It sees a link's own time only in a folder that it watches.
+    /// Also watches the symbolic links on the way to each path. Cargo sees only the time of the file
+    /// at the end, which may be old after a link is pointed elsewhere. It sees a link's own time
+    /// only in a folder that it watches.
     fn add_links(&mut self) {
         let mut to_visit = Vec::from_iter(self.paths.iter().cloned());
-        let mut seen: BTreeSet<_> = self.root.ancestors().map(Path::to_owned).collect();
+        let mut seen = BTreeSet::new();
+        seen.extend(self.root.ancestors().map(Path::to_owned));
         while let Some(path) = to_visit.pop() {
             // Links at the top, such as `/lib`, are the system's own.
             let Some(parent) = path.parent().filter(|it| it.parent().is_some()) else {
@@ -134,12 +138,13 @@ impl<'a> Watch<'a> {
             return;
         }
         // Windows lets few users make links. A new file also changes the folder above it.
-        let mut stand_ins = BTreeSet::new();
+        let mut substitutes = BTreeSet::new();
         for path in missing.into_iter().filter(|it| self.paths.contains(*it)) {
             let above = path.ancestors().find(|it| it.exists());
-            stand_ins.insert(above.filter(|it| self.is_quiet(it)).unwrap_or(path));
+            let substitute = above.filter(|it| self.is_quiet(it)).unwrap_or(path);
+            substitutes.insert(substitute.to_owned());
         }
-        for path in stand_ins {
+        for path in &substitutes {
             self.directive(path);
             if is_cargo && !path.exists() {
                 warn(&format!(
@@ -168,6 +173,8 @@ impl<'a> Watch<'a> {
     }
 }
 
+/// Fills the folder `links` with a link to each `missing` path.
+///
 /// Cargo reruns on every build if a watched path is missing. In a watched folder, however, it
 /// passes over a link that leads nowhere, and notices when the link comes to lead somewhere.
 fn link_all(missing: &[&Path], links: &Path) -> std::io::Result<()> {

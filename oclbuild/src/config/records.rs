@@ -16,6 +16,7 @@ use crate::error::{Result, StageError};
 /// The folder of records, beside `Cargo.toml`.
 pub const RECORDS: &str = "oclbuild-recorded";
 
+/// The keys of a record's file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -38,6 +39,7 @@ pub(crate) struct Record {
     pub arguments: Arguments,
 }
 
+/// What a recorded call was given, apart from the name of its program.
 pub(crate) enum Arguments {
     Specialize(Additions),
     Compile { source: String, options: String },
@@ -70,6 +72,7 @@ pub(crate) fn read_records(root: &Path) -> Result<Vec<Record>> {
     files.into_iter().map(read).collect()
 }
 
+/// Reads the `text` of the record `name`. An error has its span in the text and its cause.
 fn parse(
     name: String,
     text: &str,
