@@ -1,6 +1,8 @@
-//! From the names in `targets` to stand-in devices, which are compiled for as real ones are.
+//! Turns the names in `targets` into stand-in devices.
+//!
+//! A stand-in has the identity of an architecture and its offline compiler, where a real device has
+//! that of a card and its driver. Keys, packs and the precompiler treat the two alike.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use oclbuild_core::Environment;
@@ -77,9 +79,11 @@ impl OfflineCompilers<'_> {
         })
     }
 
-    /// A stand-in device for each architecture that `names` ask for, and those that have none.
+    /// A stand-in device for each architecture that `names` ask for, and the targets that this
+    /// machine cannot compile for.
     pub fn stand_ins(&self, names: &[TargetName]) -> (Vec<LocalDevice>, Vec<Missing>) {
-        let vendors = Vec::from_iter(BTreeSet::from_iter(names.iter().map(TargetName::vendor)));
+        let mut vendors = GpuVendor::ALL.to_vec();
+        vendors.retain(|vendor| names.iter().any(|it| it.vendor() == *vendor));
         let toolchains = self.jobs.map(&vendors, |it| self.find(*it));
         let (mut chosen, mut missing) = (Vec::<(&Toolchain, &OfflineTarget)>::new(), Vec::new());
         for name in names {

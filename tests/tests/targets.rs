@@ -122,6 +122,18 @@ fn what_a_target_cannot_do_gives_no_binary() {
 
 #[test]
 #[ignore = "needs compilers from conda-forge"]
+fn a_feature_that_no_card_can_be_asked_about_gives_no_binary() {
+    const FEATURE: &str = "__opencl_c_ext_fp32_global_atomic_add";
+    let project = Project::with_targets(&["intel:bmg"]);
+    let source = format!("#ifdef {FEATURE}\n#endif\n{}", kernel_source("two", 2));
+    project.file("kernels/two.cl", source);
+    project.file("oclbuild.toml", "targets = ['intel:bmg']\nstd = 'CL3.0'");
+    let warning = format!("the program tests {FEATURE}, which oclbuild cannot compare");
+    project.release().succeeds().says(&warning);
+}
+
+#[test]
+#[ignore = "needs compilers from conda-forge"]
 fn compile_writes_one_architectures_binary() {
     let project = Project::with_targets(&[]);
     let compile = |target| project.cli(&format!("compile kernels/one.cl -o out --target {target}"));

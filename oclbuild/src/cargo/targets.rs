@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::precompile::{Compiled, Outcome};
 use crate::targets::{OfflineCompilers, TOOLS_VARIABLE, look_up_probe, needs_probe};
 
-/// Whether `device` stands for cards without images and `program` names an image type. Such a
-/// program may have no binary in a pack that is complete.
+/// Whether a complete pack for `device` may have no binary of `program`. That is so if the device
+/// stands for cards without images and the program names an image type.
 pub(super) fn may_lack(device: &Device, sources: &Bundle, program: &str) -> bool {
     let names_image = || {
         let text = sources

@@ -49,14 +49,14 @@ fn oldest_driver(llvm: u32) -> Option<Release> {
     Some(Release(vec![build, 0]))
 }
 
-pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
+pub(super) fn find(search: &Search) -> Result<Toolchain, OfflineError> {
     let clangs = search.programs(CLANGS, &["/opt/rocm/llvm"]);
-    first_working(clangs, "clang", |path| with_clang(path, search, scratch))
+    first_working(clangs, "clang", |path| with_clang(path, search))
 }
 
 /// The toolchain that the clang at `path` makes with the first device libraries that suit it.
-fn with_clang(path: &Path, search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
-    let ask = |arguments: &[&str]| tools::ask(path, arguments, scratch);
+fn with_clang(path: &Path, search: &Search) -> Result<Toolchain, OfflineError> {
+    let ask = |arguments: &[&str]| tools::ask(path, arguments);
     let version = ask(&["--version"])?;
     let llvm = Release::after("clang version ", &version);
     let oldest_driver = llvm.and_then(|it| oldest_driver(it.0[0]));
@@ -85,7 +85,7 @@ fn with_clang(path: &Path, search: &Search, scratch: &Path) -> Result<Toolchain,
             path: path.to_owned(),
             libraries: libraries.to_owned(),
         };
-        clang.compile(&first.name, SAMPLE, "", scratch)?;
+        clang.compile(&first.name, SAMPLE, "")?;
 
         // The libraries report no version, so their contents go into the key.
         let mut hasher = Hasher::new("device libraries");
@@ -110,16 +110,10 @@ impl Clang {
         vec![&self.path, &self.libraries]
     }
 
-    pub fn compile(
-        &self,
-        name: &str,
-        text: &[u8],
-        options: &str,
-        scratch: &Path,
-    ) -> Result<Output, OfflineError> {
+    pub fn compile(&self, name: &str, text: &[u8], options: &str) -> Result<Output, OfflineError> {
         let options = options::checked(options, |it| it == "-cl-uniform-work-group-size")?;
-        tools::write(&scratch.join("program.cl"), text)?;
-        let mut command = tools::command(&self.path, scratch);
+        tools::write("program.cl", text)?;
+        let mut command = tools::command(&self.path);
         command.args([
             "--no-default-config",
             "-fno-crash-diagnostics",
@@ -136,7 +130,7 @@ impl Clang {
         command.arg("-D__OPENCL_VERSION__=200");
         command.args(has_images(name).then_some("-D__IMAGE_SUPPORT__=1"));
         if text.windows(6).any(|it| it == b"printf") {
-            tools::write(&scratch.join("printf.h"), PRINTF_SUPPORT.as_bytes())?;
+            tools::write("printf.h", PRINTF_SUPPORT.as_bytes())?;
             command.args(["-include", "printf.h"]);
         }
         command
@@ -144,7 +138,7 @@ impl Clang {
             .args(["program.cl", "-o", "program.hsaco"]);
         let is_rejection = |_, log: &str| log.contains("error: ") && !log.contains("Stack dump:");
         let log = tools::run(&mut command, is_rejection)?;
-        let binary = tools::take(&scratch.join("program.hsaco"))?;
+        let binary = tools::take("program.hsaco")?;
         Ok(Output {
             kernels: kernel_names(&binary).map_err(unreadable)?,
             log,

@@ -24,16 +24,14 @@ pub(super) struct Ocloc {
     has_address_modes: bool,
 }
 
-pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
+pub(super) fn find(search: &Search) -> Result<Toolchain, OfflineError> {
     first_working(search.programs(&["ocloc"], &[]), "ocloc", |path| {
         // Older versions fail after they have printed their help.
-        let help = tools::command(path, scratch)
-            .args(["compile", "--help"])
-            .output();
+        let help = tools::command(path).args(["compile", "--help"]).output();
         let help = help.map(|it| readable(&it.stdout)).unwrap_or_default();
         let query = |name: &str| {
-            tools::ask(path, &["query", name], scratch)?;
-            tools::take(&scratch.join(name)).map(|it| readable(&it))
+            tools::ask(path, &["query", name])?;
+            tools::take(name).map(|it| readable(&it))
         };
         let release = Release::parse(&query("OCL_DRIVER_VERSION")?);
         let release = release.ok_or(OfflineError::Tool("it reports no version".into()))?;
@@ -49,7 +47,7 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
 
         // IGC is a package of its own, so it must be in the key. Some builds of it report no
         // revision, but a sample of its output tells them apart.
-        let sample = ocloc.compile(&first.name, SAMPLE, "", scratch)?.binary;
+        let sample = ocloc.compile(&first.name, SAMPLE, "")?.binary;
         let igc = Hasher::new("igc")
             .field("revision", query("IGC_REVISION").unwrap_or_default())
             .field("sample", sample)
@@ -81,18 +79,12 @@ impl Ocloc {
         vec![&self.path]
     }
 
-    pub fn compile(
-        &self,
-        name: &str,
-        text: &[u8],
-        options: &str,
-        scratch: &Path,
-    ) -> Result<Output, OfflineError> {
+    pub fn compile(&self, name: &str, text: &[u8], options: &str) -> Result<Output, OfflineError> {
         let is_honoured =
             |it: &str| matches!(it, "-cl-opt-disable" | "-cl-uniform-work-group-size");
         let options = options::checked(options, is_honoured)?.join(" ");
-        tools::write(&scratch.join("program.cl"), text)?;
-        let mut command = tools::command(&self.path, scratch);
+        tools::write("program.cl", text)?;
+        let mut command = tools::command(&self.path);
         command.args([
             "compile",
             "-file",
@@ -133,7 +125,7 @@ impl Ocloc {
             result => result,
         }?;
         // Newer versions add a suffix although they are told not to.
-        let take = |file| tools::take(&scratch.join(file));
+        let take = |file| tools::take(file);
         let binary = take("program.bin.bin").or_else(|_| take("program.bin"))?;
         Ok(Output {
             kernels: kernel_names(&binary).map_err(unreadable)?,

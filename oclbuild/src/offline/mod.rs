@@ -67,15 +67,11 @@ pub struct Toolchain {
 
 impl Toolchain {
     /// Finds the compiler of `vendor`, and proves that it runs.
-    pub(crate) fn find(
-        vendor: GpuVendor,
-        search: &Search,
-        scratch: &Path,
-    ) -> Result<Self, OfflineError> {
+    pub(crate) fn find(vendor: GpuVendor, search: &Search) -> Result<Self, OfflineError> {
         match vendor {
-            GpuVendor::Nvidia => nvidia::find(search, scratch),
-            GpuVendor::Intel => intel::find(search, scratch),
-            GpuVendor::Amd => amd::find(search, scratch),
+            GpuVendor::Nvidia => nvidia::find(search),
+            GpuVendor::Intel => intel::find(search),
+            GpuVendor::Amd => amd::find(search),
         }
     }
 
@@ -102,13 +98,12 @@ impl Toolchain {
         architecture: &Architecture,
         text: &[u8],
         options: &str,
-        scratch: &Path,
     ) -> Result<Output, OfflineError> {
         let name = &architecture.name;
         let mut output = match &self.backend {
-            Backend::Nvidia(it) => it.compile(name, text, options, scratch),
-            Backend::Intel(it) => it.compile(name, text, options, scratch),
-            Backend::Amd(it) => it.compile(name, text, options, scratch),
+            Backend::Nvidia(it) => it.compile(name, text, options),
+            Backend::Intel(it) => it.compile(name, text, options),
+            Backend::Amd(it) => it.compile(name, text, options),
         }?;
         output.kernels.sort();
         // In PTX, a kernel that another one calls is declared before it is defined.
@@ -123,14 +118,13 @@ impl Toolchain {
         architecture: &Architecture,
         names: &BTreeSet<String>,
         options: &str,
-        scratch: &Path,
     ) -> Result<Vec<String>, OfflineError> {
         if names.is_empty() {
             return Ok(Vec::new());
         }
         let text = capabilities::questions(names.iter());
         let standard = options::standard(options.split_whitespace()).unwrap_or_default();
-        match self.compile(architecture, text.as_bytes(), standard, scratch) {
+        match self.compile(architecture, text.as_bytes(), standard) {
             Err(OfflineError::Rejected(log)) => {
                 capabilities::answers(&log).ok_or(OfflineError::Tool(log))
             }

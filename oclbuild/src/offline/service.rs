@@ -1,6 +1,6 @@
 //! What a worker does for the offline compilers, and the requests that have it do so.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use oclbuild_core::c::markers::SourceMap;
 use oclbuild_core::compile::vendor::Vendor;
@@ -15,13 +15,14 @@ use super::{OfflineError, Search, Toolchain, capabilities};
 /// `CL_BUILD_PROGRAM_FAILURE`, with which a driver would reject the same source.
 const REJECTED: i32 = -11;
 
+/// What a build asks of a worker.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// The answer is a [`Found`].
+    /// Looks for a vendor's compiler. The answer is a [`Found`].
     Find(GpuVendor, Search),
-    /// The answer is the target's `Identity`.
+    /// Asks a compiler about its capabilities. The answer is the target's `Identity`.
     Identify(Toolchain, OfflineTarget),
-    /// This comes with a job, and the answer is a `Binary`.
+    /// Compiles the job that comes with the request. The answer is a `Binary`.
     Compile(Toolchain, oclbuild_core::model::Identity),
 }
 
@@ -41,12 +42,11 @@ impl From<OfflineError> for CompileError {
     }
 }
 
-/// Carries out one request. A worker's current folder is its own.
+/// Carries out one request, and returns the encoded answer.
 pub(crate) fn serve(request: &[u8], job: Option<Job>) -> Result<Vec<u8>, CompileError> {
-    let scratch = Path::new(".");
     Ok(match (codec::decode(request).map_err(failed)?.0, job) {
         (Request::Find(vendor, search), _) => {
-            let found = Toolchain::find(vendor, &search, scratch);
+            let found = Toolchain::find(vendor, &search);
             codec::encode::<Found>(&found.map_err(|it| (it.to_string(), search.tried.take())))
         }
         (Request::Identify(toolchain, target), _) => {
@@ -56,11 +56,11 @@ pub(crate) fn serve(request: &[u8], job: Option<Job>) -> Result<Vec<u8>, Compile
                 .pop()
                 .map(|it| format!("-cl-std=CL{it}"));
             let (names, options) = (capabilities::known(), newest.unwrap_or_default());
-            let defined = toolchain.defined(&target.architecture, &names, &options, scratch)?;
+            let defined = toolchain.defined(&target.architecture, &names, &options)?;
             codec::encode(&target.identity(&defined))
         }
         (Request::Compile(toolchain, identity), Some(job)) => {
-            codec::encode(&compile(&toolchain, &identity.into(), &job, scratch)?)
+            codec::encode(&compile(&toolchain, &identity.into(), &job)?)
         }
         (Request::Compile(..), None) => return Err(failed("the request has no job")),
     })
@@ -70,32 +70,30 @@ fn failed(cause: impl ToString) -> CompileError {
     CompileError::Failed(cause.to_string())
 }
 
-fn compile(
-    toolchain: &Toolchain,
-    target: &Device,
-    job: &Job,
-    scratch: &Path,
-) -> Result<Binary, CompileError> {
+fn compile(toolchain: &Toolchain, target: &Device, job: &Job) -> Result<Binary, CompileError> {
     let offline = target.identity.offline_target();
     let architecture = &offline
         .ok_or_else(|| failed("it is no target"))?
         .architecture;
+    // Some compilers ignore `#line`, so their logs need the original files and lines put back.
     let restore = |text: &[u8], log: String| match Vendor::of(&target.identity).name_in_logs {
         Some(name) if log.contains(name) => SourceMap::new(text).restore(&log, name),
         _ => log,
     };
-    let build = |text: &[u8]| match toolchain.compile(architecture, text, &job.options, scratch) {
+    let build = |text: &[u8]| match toolchain.compile(architecture, text, &job.options) {
         Ok(output) => Ok((restore(text, output.log), output.kernels, output.binary)),
         Err(OfflineError::Rejected(log)) => Err(OfflineError::Rejected(restore(text, log)).into()),
         Err(error) => Err(error.into()),
     };
     let ((log, kernels, bytes), contradictions) = job.source.confirm(build)?;
 
-    // The target's identity denies every macro that it was not asked about, which must be true.
+    // A target's identity covers only the known macros, and counts as lacking all others. If the
+    // compiler does define such another one, a card without it would get the wrong branch.
     let tested = capabilities::tested(&job.source.text, &job.options);
-    let unknown = &tested - &capabilities::known();
+    let (mut unknown, known) = (tested.clone(), capabilities::known());
+    unknown.retain(|it| !known.contains(it));
     if let Some(name) = toolchain
-        .defined(architecture, &unknown, "-cl-std=CL1.2", scratch)?
+        .defined(architecture, &unknown, &job.options)?
         .pop()
     {
         return Err(failed(format!(

@@ -10,8 +10,8 @@ use oclbuild_core::compile::opencl::readable;
 /// The variables that a compiler may see. Any other might change its code without changing the key.
 const INHERITED: &[&str] = &["PATH", "LD_LIBRARY_PATH", "SystemRoot"];
 
-/// A command for `program` that runs in `scratch` and keeps its temporary files there.
-pub(super) fn command(program: &Path, scratch: &Path) -> Command {
+/// A command for `program` that keeps its temporary files in the worker's own current folder.
+pub(super) fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     let inherited = INHERITED
         .iter()
@@ -20,7 +20,6 @@ pub(super) fn command(program: &Path, scratch: &Path) -> Command {
         .env_clear()
         .envs(inherited)
         .envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, ".")))
-        .current_dir(scratch)
         .stdin(Stdio::null());
     command
 }
@@ -47,17 +46,13 @@ pub(super) fn run(
 }
 
 /// What `program` prints for `arguments`.
-pub(super) fn ask(
-    program: &Path,
-    arguments: &[&str],
-    scratch: &Path,
-) -> Result<String, OfflineError> {
-    run(command(program, scratch).args(arguments), |_, _| false)
+pub(super) fn ask(program: &Path, arguments: &[&str]) -> Result<String, OfflineError> {
+    run(command(program).args(arguments), |_, _| false)
 }
 
 /// Writes a compiler's input.
-pub(super) fn write(path: &Path, bytes: &[u8]) -> Result<(), OfflineError> {
-    let failed = |error| OfflineError::Tool(format!("cannot write {}: {error}", path.display()));
+pub(super) fn write(path: &str, bytes: &[u8]) -> Result<(), OfflineError> {
+    let failed = |error| OfflineError::Tool(format!("cannot write {path}: {error}"));
     fs::write(path, bytes).map_err(failed)
 }
 
@@ -68,9 +63,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, OfflineError> {
 }
 
 /// Reads a compiler's output and removes it, so that it cannot pass for the next one's.
-pub(super) fn take(path: &Path) -> Result<Vec<u8>, OfflineError> {
-    let bytes = read(path)?;
-    let failed = |error| OfflineError::Tool(format!("cannot remove {}: {error}", path.display()));
+pub(super) fn take(path: &str) -> Result<Vec<u8>, OfflineError> {
+    let bytes = read(path.as_ref())?;
+    let failed = |error| OfflineError::Tool(format!("cannot remove {path}: {error}"));
     fs::remove_file(path).map_err(failed)?;
     Ok(bytes)
 }

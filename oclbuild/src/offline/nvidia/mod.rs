@@ -46,10 +46,10 @@ struct Ptxas {
 }
 
 impl Ptxas {
-    fn at(path: &Path, scratch: &Path) -> Result<Self, OfflineError> {
-        let version = tools::ask(path, &["--version"], scratch)?;
+    fn at(path: &Path) -> Result<Self, OfflineError> {
+        let version = tools::ask(path, &["--version"])?;
         let release = Release::after(", V", &version).filter(|it| it.0.len() >= 2 && it.0[0] >= 11);
-        let help = tools::ask(path, &["--help"], scratch)?;
+        let help = tools::ask(path, &["--help"])?;
         Ok(Self {
             path: path.to_owned(),
             release: release.ok_or(OfflineError::Tool("it is older than CUDA 11".into()))?,
@@ -60,7 +60,7 @@ impl Ptxas {
     }
 }
 
-pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, OfflineError> {
+pub(super) fn find(search: &Search) -> Result<Toolchain, OfflineError> {
     let libraries = search.find(&[LIBRARY.into()], LIBRARY_FOLDERS, &["/usr/local/nvidia"]);
     let (library, known, header) = first_working(libraries, LIBRARY, |library| {
         let (mut known, mut header) = (Vec::new(), None);
@@ -79,10 +79,10 @@ pub(super) fn find(search: &Search, scratch: &Path) -> Result<Toolchain, Offline
     })?;
 
     let paths = search.programs(&["ptxas"], &["/usr/local/cuda", "/opt/cuda"]);
-    let mut assemblers: Vec<_> = paths.iter().flat_map(|it| Ptxas::at(it, scratch)).collect();
+    let mut assemblers: Vec<_> = paths.iter().flat_map(|it| Ptxas::at(it)).collect();
     if assemblers.is_empty() {
         // This repeats the search only for its error, which names the cause.
-        assemblers.push(first_working(paths, "ptxas", |it| Ptxas::at(it, scratch))?);
+        assemblers.push(first_working(paths, "ptxas", Ptxas::at)?);
     }
 
     let nvvm = Nvvm {
@@ -154,13 +154,7 @@ impl Nvvm {
         assembled.chain(intermediate).collect()
     }
 
-    pub fn compile(
-        &self,
-        name: &str,
-        text: &[u8],
-        options: &str,
-        scratch: &Path,
-    ) -> Result<Output, OfflineError> {
+    pub fn compile(&self, name: &str, text: &[u8], options: &str) -> Result<Output, OfflineError> {
         let is_limit = |it: &str| {
             it.strip_prefix(MAX_REGISTERS)
                 .is_some_and(|it| it.parse::<u8>().is_ok())
@@ -184,8 +178,8 @@ impl Nvvm {
 
         let ptxas = self.assembler(capability).ok_or_else(unknown)?;
         let code = ptx::no_newer_than(&ptx::newest_version(&ptxas.release), &code);
-        tools::write(&scratch.join("program.ptx"), code.as_bytes())?;
-        let mut command = tools::command(&ptxas.path, scratch);
+        tools::write("program.ptx", code.as_bytes())?;
+        let mut command = tools::command(&ptxas.path);
         // Without this option the first variable of an address space would equal NULL.
         command.args([
             "--reserve-null-pointer",
@@ -206,7 +200,7 @@ impl Nvvm {
             log.contains("ptxas error") || log.contains("Unresolved extern")
         })?;
         Ok(Output {
-            binary: tools::take(&scratch.join("program.cubin"))?,
+            binary: tools::take("program.cubin")?,
             log: format!("{log}\n{remarks}").trim().to_owned(),
             kernels,
         })
