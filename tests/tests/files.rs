@@ -69,6 +69,14 @@ fn files_as_people_save_them_give_the_clean_result() {
 }
 
 #[test]
+fn a_kernel_with_no_break_spaces_reaches_the_driver() {
+    let (project, source) = (Project::new(&[Pocl]), kernel_source("k", 1));
+    project.file("kernels/k.cl", &source).build().succeeds();
+    project.file("kernels/k.cl", source.replace(' ', "\u{a0}"));
+    project.build().fails().says("kernels/k.cl:1:");
+}
+
+#[test]
 fn bytes_in_literals_are_kept() {
     let project = Project::new(&[Oclgrind]);
     project.file(

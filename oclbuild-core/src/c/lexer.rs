@@ -122,6 +122,13 @@ pub fn is_identifier(text: &str) -> bool {
     matches!(&Lexeme::list(text)[..], [only] if only.kind == TokenKind::Word && only.is(text))
 }
 
+/// Whether `bytes` start with a space beyond ASCII, such as the no-break space in text from a web
+/// page. It ends a word, so that a kernel is still found. It is a token and not a blank, since a
+/// driver may reject it and so the key must hold it.
+fn starts_with_space(bytes: &[u8]) -> bool {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(3)]).starts_with(char::is_whitespace)
+}
+
 /// Reads the tokens of a text whose lines end in line feeds.
 pub struct Lexer<'a> {
     text: &'a [u8],
@@ -234,6 +241,7 @@ impl<'a> Lexer<'a> {
         loop {
             let byte = self.peek();
             match byte {
+                0x80.. if starts_with_space(&self.text[self.at..]) => return hash as u16,
                 b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80.. => {}
                 b'.' if is_number => {}
                 b'+' | b'-' if is_number && matches!(last | 0x20, b'e' | b'p') => {}
@@ -289,6 +297,12 @@ impl Iterator for Lexer<'_> {
         let kind = match first {
             0 => return None,
             b'\n' => TokenKind::Newline,
+            0x80.. if starts_with_space(&self.text[start as usize..]) => {
+                while let 0x80..0xc0 = self.peek() {
+                    self.advance();
+                }
+                TokenKind::Punctuator
+            }
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | 0x80.. => {
                 hash = self.word(first, false);
                 TokenKind::Word
