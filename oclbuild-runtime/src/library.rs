@@ -10,7 +10,7 @@ use opencl3::kernel::Kernel;
 
 use crate::definition::{Definition, Text};
 use crate::error::nearest;
-use crate::loader::{Loader, Prepared};
+use crate::loader::{Found, Loader};
 use crate::preparation::Preparations;
 use crate::program::Slot;
 use crate::{Bundle, Error, Program, Result, lock};
@@ -196,18 +196,18 @@ impl Library {
     }
 
     /// Loads an embedded program, unless another thread has.
-    pub(crate) fn load(&self, definition: Definition, ready: Option<Prepared>) -> Result<Program> {
+    pub(crate) fn load(&self, definition: Definition, found: Option<Found>) -> Result<Program> {
         let slot = self.slot(&definition.name);
         let slot = &mut *lock(&slot);
         if let Some(program) = slot {
             return Ok(program.clone());
         }
-        Ok(slot.insert(self.load_now(definition, ready)?).clone())
+        Ok(slot.insert(self.load_now(definition, found)?).clone())
     }
 
     /// Loads a program for a caller who is waiting, ahead of any preparation.
-    fn load_now(&self, definition: Definition, ready: Option<Prepared>) -> Result<Program> {
-        let load = || Program::load(&self.loader, definition, ready);
+    fn load_now(&self, definition: Definition, found: Option<Found>) -> Result<Program> {
+        let load = || Program::load(&self.loader, definition, found);
         self.preparations.ahead(load)
     }
 

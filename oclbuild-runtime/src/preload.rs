@@ -1,11 +1,11 @@
 //! Loads all programs at once, in the way that suits the driver.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use crate::definition::Definition;
-use crate::loader::Prepared;
-use crate::{Error, Library, Result, lock, threads};
+use crate::loader::Found;
+use crate::{Error, Library, Result, threads};
 
 /// How many unpacked programs may wait for the driver. With few, every load would have to wake the
 /// thread that unpacks.
@@ -48,7 +48,7 @@ impl Library {
         let (mut to_compile, mut outcome) = (Vec::new(), Ok(()));
         self.read_ahead(names, &mut |unpacked| {
             let loaded = unpacked.and_then(|(definition, found)| {
-                if found.need_source() && self.loader.vendor.compiles_in_parallel {
+                if found.needs_source() && self.loader.vendor.compiles_in_parallel {
                     to_compile.push(definition);
                     return Ok(());
                 }
@@ -62,13 +62,13 @@ impl Library {
     }
 
     /// Calls `load` on this thread for each of `names`, while another thread unpacks the next ones.
-    fn read_ahead(&self, names: &[&str], load: &mut dyn FnMut(Result<(Definition, Prepared)>)) {
+    fn read_ahead(&self, names: &[&str], load: &mut dyn FnMut(Result<(Definition, Found)>)) {
         let Some((first, rest)) = names.split_first() else {
             return;
         };
         let unpack = |name: &str| {
             let definition = self.definition(name)?;
-            let found = self.loader.prepare(&definition, &Vec::new())?;
+            let found = self.loader.look_up(&definition, &[])?;
             Ok((definition, found))
         };
         let (sender, receiver) = mpsc::sync_channel(READ_AHEAD);
@@ -83,13 +83,4 @@ impl Library {
             }
         });
     }
-}
-
-/// Calls `load` on each of `items`, on as many threads as suit a driver.
-pub(crate) fn on_threads<T: Send>(items: Vec<T>, load: impl Fn(T) + Sync) {
-    let count = threads::for_driver().min(items.len());
-    let items = Mutex::new(items.into_iter());
-    threads::run(count, &|_| {
-        std::iter::from_fn(|| lock(&items).next()).for_each(&load)
-    });
 }

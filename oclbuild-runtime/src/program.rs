@@ -8,15 +8,15 @@ use opencl3::kernel::Kernel;
 use opencl3::types::cl_program;
 
 use crate::definition::{Definition, Text};
-use crate::error::nearest;
-use crate::loader::{Built, Loader, Prepared, Refusals};
+use crate::error::{for_log, nearest};
+use crate::loader::{Built, Found, Loader, Refusal};
 use crate::{Error, Origin, Result, lock};
 
 /// A program that is built for the devices of its library. Clones share it.
 #[derive(Clone)]
 pub struct Program(Arc<Shared>);
 
-/// A program's place. Whoever loads it holds the lock, so it is loaded once.
+/// Where a library keeps a program. Whoever loads it holds the lock, so it is loaded once.
 pub(crate) type Slot = Arc<Mutex<Option<Program>>>;
 
 struct Shared {
@@ -32,7 +32,8 @@ struct State {
     built: Built,
     /// What `built` has replaced. A caller of `as_raw` may still hold one of these.
     replaced: Vec<ClProgram>,
-    refusals: Refusals,
+    /// The binaries that the driver has refused, which a later fallback must pass over.
+    refusals: Vec<Refusal>,
     /// Whether a kernel has been made from `built`.
     is_proven: bool,
 }
@@ -41,10 +42,10 @@ impl Program {
     pub(crate) fn load(
         loader: &Arc<Loader>,
         definition: Definition,
-        ready: Option<Prepared>,
+        found: Option<Found>,
     ) -> Result<Self> {
-        let mut refusals = Refusals::new();
-        let built = loader.build(&definition, &mut refusals, ready)?;
+        let mut refusals = Vec::new();
+        let built = loader.build(&definition, &mut refusals, found)?;
         loader.record_refusals(&refusals);
         log::debug!("loaded the program `{}`: {}", definition.name, built.origin);
         Ok(Self(Arc::new(Shared {
@@ -86,8 +87,12 @@ impl Program {
     pub fn as_raw(&self) -> cl_program {
         // Some drivers refuse a binary only at its first kernel, and the caller has no fallback.
         let is_proven = lock(&self.0.state).is_proven;
-        if !is_proven && let Err(error) = self.settle() {
-            log::warn!("the program `{}` gives no kernel: {error}", self.name());
+        if !is_proven && let Err(error) = self.finish_loading() {
+            log::warn!(
+                "the program `{}` gives no kernel: {}",
+                self.name(),
+                for_log(&error)
+            );
         }
         lock(&self.0.state).built.program.as_raw()
     }
@@ -142,16 +147,12 @@ impl Program {
         let known_refusals = state.refusals.len();
         loop {
             let Built { program, ids, .. } = &state.built;
-            // Some drivers finish loading only now. Later kernels skip the guard's two writes.
+            // Some drivers finish loading a binary at its first kernel, and may crash or refuse
+            // it only then. Guarding a call costs two writes, so later kernels go without.
             let unproven = if state.is_proven { &[] } else { &ids[..] };
             match loader.guarded(unproven, || program.create_kernel(name)) {
                 Ok(kernel) => {
-                    if let Some(quarantine) = (!unproven.is_empty())
-                        .then(|| loader.quarantine())
-                        .flatten()
-                    {
-                        unproven.iter().for_each(|id| quarantine.release(id));
-                    }
+                    loader.record_success(unproven);
                     loader.record_refusals(&state.refusals[known_refusals..]);
                     state.is_proven = true;
                     return Ok(Kernel::new(kernel));
@@ -163,9 +164,8 @@ impl Program {
                 Err(error) => {
                     state.refusals.extend(ids.iter().map(|id| (*id, error)));
                     let next = loader.build(definition, &mut state.refusals, None)?;
-                    state
-                        .replaced
-                        .push(std::mem::replace(&mut state.built, next).program);
+                    let refused = std::mem::replace(&mut state.built, next);
+                    state.replaced.push(refused.program);
                     state.is_proven = false;
                 }
             }
@@ -173,7 +173,7 @@ impl Program {
     }
 
     /// Has the driver finish loading. Intel's leaves a third of its work to the first kernel.
-    pub(crate) fn settle(&self) -> Result<()> {
+    pub(crate) fn finish_loading(&self) -> Result<()> {
         let first = self.kernel_names().next();
         first.map(|it| self.kernel(it)).transpose().map(drop)
     }

@@ -135,15 +135,15 @@ impl Queue {
         let (None, Some(in_driver)) = (&slot, enter_driver()) else {
             return Ok(());
         };
-        let found = loader.prepare(&definition, &Vec::new())?;
+        let mut found = loader.look_up(&definition, &[])?;
         // An exit does not wait for a helper.
         drop(in_driver);
-        let found = loader.delegate(&definition, found, Some(&self.is_cancelled))?;
+        loader.delegate(&definition, &mut found, Some(&self.is_cancelled))?;
         let Some(_in_driver) = enter_driver() else {
             return Ok(());
         };
         slot.insert(Program::load(loader, definition, Some(found))?)
-            .settle()
+            .finish_loading()
     }
 
     /// Counts a program as done. One whose `requires` no device meets is no failure.

@@ -5,6 +5,8 @@
 //! so it survives an edit to another kernel.
 
 use crate::definition::Definition;
+use crate::error::for_log;
+use crate::loader::Found;
 use crate::{Library, Origin, Program, Result, lock};
 
 impl Library {
@@ -20,26 +22,24 @@ impl Library {
             return Ok(slice);
         }
         let whole = self.definition(name)?;
-        let ready = loader.prepare(&whole, &Vec::new())?;
+        let found = loader.look_up(&whole, &[])?;
         // We do not read C++, and unlike devices may each have a text of their own.
         let is_readable = whole.others.is_empty() && !whole.record.unit.is_cpp();
-        if loader.cutting.is_on && is_readable && ready.origin != Origin::Embedded {
+        if loader.cutting.is_on && is_readable && found.origin != Origin::Embedded {
             let slot = lock(&self.slices).entry(key).or_default().clone();
             let slot = &mut *lock(&slot);
             if slot.is_none() {
-                let slice = self
-                    .preparations
-                    .ahead(|| self.slice(whole.clone(), kernel, ready.need_source()));
-                *slot = slice
-                    .inspect_err(|why| log::info!("no slice of `{kernel}`: {why}"))
-                    .ok()
-                    .flatten();
+                let load = || self.slice(whole.clone(), kernel, found.needs_source());
+                match self.preparations.ahead(load) {
+                    Ok(slice) => *slot = slice,
+                    Err(why) => log::info!("no slice of `{kernel}`: {}", for_log(&why)),
+                }
             }
             if let Some(slice) = slot {
                 return Ok(slice.clone());
             }
         }
-        self.load(whole, Some(ready))
+        self.load(whole, Some(found))
     }
 
     /// The slice of `kernel` from the cache or, if the caller `may_compile`, from source.
@@ -49,37 +49,41 @@ impl Library {
         kernel: &str,
         may_compile: bool,
     ) -> Result<Option<Program>> {
-        let loader = &self.loader;
         definition.record.unit.kernels = Some([kernel.to_owned()].into());
-        let ready = loader.prepare(&definition, &Vec::new())?;
-        let program = if !ready.need_source() {
-            Program::load(loader, definition, Some(ready))?
-        } else if let Some((slice, tokens)) = may_compile
-            .then(|| loader.cutting.cut(&definition))
-            .transpose()?
-            .flatten()
-        {
-            let mut by_text = definition.clone();
-            let (source, code) = slice.digests();
-            (by_text.record.unit.source, by_text.record.unit.code) = (source, Some(code));
-            // The defines are part of that text, and the sizes only say what to prepare.
-            by_text.record.unit.work_groups.clear();
-            let overhead = loader.vendor.compile_overhead;
-            let share = (overhead + slice.tokens) as f64 / (overhead + tokens) as f64;
-            let is_stored = loader.copy_cached(&by_text, &definition);
-            if !is_stored && !loader.cutting.afford(loader.bundle, &definition, share) {
-                return Ok(None);
-            }
-            let program = Program::load(loader, definition, None)?;
-            if !is_stored {
-                loader.copy_cached(program.definition(), &by_text);
-            }
-            program
-        } else {
-            return Ok(None);
+        let found = self.loader.look_up(&definition, &[])?;
+        let program = match found.needs_source() {
+            false => Some(Program::load(&self.loader, definition, Some(found))?),
+            true if may_compile => self.cut_and_load(definition, found)?,
+            true => None,
         };
         // The whole program says best why a kernel is missing.
-        let has_it = program.kernel_names().any(|it| it == kernel);
-        Ok(has_it.then_some(program))
+        Ok(program.filter(|it| it.kernel_names().any(|name| name == kernel)))
+    }
+
+    /// Loads a slice that the cache lacks under its first key. There is none if its program cannot
+    /// be cut, or is better compiled whole.
+    fn cut_and_load(&self, definition: Definition, mut found: Found) -> Result<Option<Program>> {
+        let loader = &self.loader;
+        let Some((slice, all_tokens)) = loader.cutting.cut(&definition)? else {
+            return Ok(None);
+        };
+        let mut by_text = definition.clone();
+        let (unit, (source, code)) = (&mut by_text.record.unit, slice.digests());
+        (unit.source, unit.code) = (source, Some(code));
+        // The sizes are those of all the program's kernels, and do not change what this one does.
+        unit.work_groups.clear();
+        if loader.copy_cached(&by_text, &definition) {
+            return Program::load(loader, definition, None).map(Some);
+        }
+
+        let overhead = loader.vendor.compile_overhead;
+        let share = (overhead + slice.tokens) as f64 / (overhead + all_tokens) as f64;
+        if !loader.cutting.afford(loader.bundle, &definition, share) {
+            return Ok(None);
+        }
+        found.source = Some(slice.source);
+        let program = Program::load(loader, definition, Some(found))?;
+        loader.copy_cached(program.definition(), &by_text);
+        Ok(Some(program))
     }
 }

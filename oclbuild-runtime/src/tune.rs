@@ -1,5 +1,6 @@
 //! Picks the quickest of several sets of defines on this device, and remembers the choice.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use oclbuild_core::cache::FileType;
@@ -7,8 +8,7 @@ use oclbuild_core::model::{Digest, Hasher, spell};
 use opencl3::event::Event;
 
 use crate::device::event_duration;
-use crate::preload::on_threads;
-use crate::{Error, Library, Program, Result};
+use crate::{Error, Library, Program, Result, lock, threads};
 
 /// How often each candidate is timed, after a first run in which a driver may still compile.
 const ROUNDS: usize = 5;
@@ -110,7 +110,8 @@ impl Tuning<'_> {
         Ok(tuned)
     }
 
-    /// The key of `base` covers its files, options, devices and drivers.
+    /// The key under which the winner is stored. The keys of `base` cover its files, options,
+    /// devices and drivers.
     fn key(&self) -> Result<Digest> {
         let (mut hasher, base) = (Hasher::new("tuning"), self.library.base(self.base)?);
         hasher.field("name", self.name);
@@ -148,24 +149,27 @@ impl Tuning<'_> {
 
     /// The program of each candidate, made on several threads where the driver gains from that.
     fn programs(&self) -> Vec<Result<Program, String>> {
-        let mut programs = vec![Err(String::new()); self.candidates.len()];
-        let make = |(index, place): (usize, &mut Result<Program, String>)| {
-            *place = self.program(index).map_err(|it| it.to_string());
+        let loader = &self.library.loader;
+        let count = match loader.vendor.compiles_in_parallel && loader.may_load_side_by_side() {
+            true => threads::for_driver().min(self.candidates.len()),
+            false => 1,
         };
-        let (loader, places) = (&self.library.loader, programs.iter_mut().enumerate());
-        // After a crash, one at a time: only the binary at fault must go into quarantine.
-        let has_suspects = loader.quarantine().is_some_and(|it| it.has_suspects());
-        match loader.vendor.compiles_in_parallel && !has_suspects {
-            true => on_threads(places.collect(), make),
-            false => places.for_each(make),
-        }
+        let mut programs = vec![Err(String::new()); self.candidates.len()];
+        let waiting = Mutex::new(programs.iter_mut().enumerate());
+        let take = || lock(&waiting).next();
+        threads::run(count, &|_| {
+            while let Some((index, program)) = take() {
+                *program = self.program(index).map_err(|it| it.to_string());
+            }
+        });
         programs
     }
 
+    /// Times every candidate, and lets go of all but the quickest.
     fn compete(&self, time: &mut Timer) -> Result<Tuned> {
-        let programs = self.programs();
-        let unbeaten = |it: &Result<Program, String>| it.clone().map(|_| Duration::MAX);
-        let mut trials = Vec::from_iter(programs.iter().map(unbeaten));
+        let mut programs = self.programs();
+        let untimed = |it: &Result<Program, String>| it.clone().map(|_| Duration::MAX);
+        let mut trials = Vec::from_iter(programs.iter().map(untimed));
         // Taking turns spreads any drift of the device's clock over all candidates.
         for round in 0..=ROUNDS {
             for (index, (program, trial)) in programs.iter().zip(&mut trials).enumerate() {
@@ -175,27 +179,25 @@ impl Tuning<'_> {
                 }
             }
         }
-        let finishers = programs.into_iter().zip(&trials).enumerate();
-        let winner = finishers
-            .filter_map(|(index, (program, trial))| {
-                Some((*trial.as_ref().ok()?, index, program.ok()?))
-            })
-            .min_by_key(|it| it.0);
-        for index in (0..trials.len()).filter(|it| winner.as_ref().is_none_or(|won| won.1 != *it)) {
+        let shortest = trials.iter().flatten().min();
+        let winner = shortest.and_then(|time| trials.iter().position(|it| *it == Ok(*time)));
+        for index in (0..trials.len()).filter(|it| Some(*it) != winner) {
             self.library.remove(&self.name_of(index));
         }
-        let Some((_, index, program)) = winner else {
-            let cause = match trials.into_iter().find_map(Result::err) {
-                Some(first) => format!("no candidate works; the first fails because {first}"),
-                None => "there are no candidates".to_owned(),
-            };
-            let name = self.name.to_owned();
-            return Err(Error::Tuning { name, cause });
+        if let Some(index) = winner
+            && let Ok(program) = programs.swap_remove(index)
+        {
+            return Ok(Tuned {
+                program,
+                index,
+                trials,
+            });
+        }
+        let cause = match trials.into_iter().find_map(Result::err) {
+            Some(first) => format!("no candidate works; the first fails because {first}"),
+            None => "there are no candidates".to_owned(),
         };
-        Ok(Tuned {
-            program,
-            index,
-            trials,
-        })
+        let name = self.name.to_owned();
+        Err(Error::Tuning { name, cause })
     }
 }

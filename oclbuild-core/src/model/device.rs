@@ -185,9 +185,12 @@ impl Identity {
             .collect()
     }
 
-    /// The differences from the most similar of `others`, or `None` if there are no others.
+    /// The differences from the most similar of `others`, or `None` if there are no others. The same
+    /// model under another driver is more similar than another model under the same driver.
     pub fn nearest<'a>(&self, others: impl Iterator<Item = &'a Self>) -> Option<Vec<Difference>> {
-        others.map(|it| self.differences(it)).min_by_key(Vec::len)
+        let compare = |it: &Self| (it.device_name != self.device_name, self.differences(it));
+        let nearest = others.map(compare).min_by_key(|it| (it.0, it.1.len()));
+        nearest.map(|it| it.1)
     }
 }
 
@@ -220,4 +223,23 @@ pub fn cpu_features() -> String {
     detect!(is_aarch64_feature_detected: "neon" "lse" "rdm" "rcpc" "fp16" "fhm" "dotprod" "bf16"
         "i8mm" "sha3" "sve" "sve2");
     words.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_model_is_nearest_whatever_its_driver() {
+        let device = |name: &str, version: &str| Identity {
+            device_name: name.into(),
+            platform_version: version.into(),
+            driver_version: version.into(),
+            ..Identity::default()
+        };
+        let stored = [device("L4", "2"), device("H100", "1")];
+        let differences = device("H100", "2").nearest(stored.iter()).unwrap();
+        let fields = Vec::from_iter(differences.iter().map(|it| it.field));
+        assert_eq!(fields, ["platform version", "driver version"]);
+    }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::AtomicBool;
 
-use oclbuild_core::compile::Emit;
 use oclbuild_core::compile::opencl::DeviceId;
+use oclbuild_core::compile::{Emit, Job};
 use oclbuild_core::format::codec;
+use oclbuild_core::model::{Binary, Source};
 use oclbuild_core::resolve::{Candidate, Query};
 
-use super::{Loader, Prepared};
+use super::{Found, Loader};
 use crate::definition::Definition;
 use crate::helpers::Helpers;
 use crate::{Miss, Origin, Result};
@@ -18,24 +19,24 @@ impl Loader {
         self.helpers.as_ref().filter(|it| it.are_usable())
     }
 
-    /// `prepared`, with binaries from helpers in the place of source where that can be had.
+    /// If `found` has no binaries, has helpers compile `definition` and puts theirs into it.
     pub fn delegate(
         &self,
         definition: &Definition,
-        mut prepared: Prepared,
+        found: &mut Found,
         is_cancelled: Option<&AtomicBool>,
-    ) -> Result<Prepared> {
+    ) -> Result<()> {
         // A binary that is in quarantine would only come back the same from a helper.
         let is_plain_miss = matches!(
-            prepared.origin,
+            found.origin,
             Origin::Source {
                 cache: Miss::Absent | Miss::Damaged(_) | Miss::NoCache(_),
                 ..
             }
         );
-        let is_first = !std::mem::replace(&mut prepared.is_delegated, true);
-        let Some(helpers) = self.helpers().filter(|_| is_plain_miss && is_first) else {
-            return Ok(prepared);
+        let is_first_try = !std::mem::replace(&mut found.is_delegated, true);
+        let Some(helpers) = self.helpers().filter(|_| is_plain_miss && is_first_try) else {
+            return Ok(());
         };
         let emit = match self.vendor.fetching_is_free {
             true => Emit::MachineCode,
@@ -43,44 +44,38 @@ impl Loader {
         };
         let (queries, mut binaries) = (self.queries(definition)?, Vec::new());
         for (_, query) in &queries {
-            let (job, cache) = (
-                self.job(definition, query, emit)?,
-                self.resolver().cache_for(query),
-            );
-            let made = helpers.compile(
-                &job,
-                cache.ok(),
-                (query.device.digest, query.key),
-                is_cancelled,
-            );
-            let made = made
-                .transpose()
-                .map_err(|it| self.explain(definition, it))?;
-            binaries.extend(made.into_iter().flatten().filter_map(|it| {
-                let bytes = codec::decompress(&it.compressed).ok()?;
-                Some((
-                    Candidate::new(it.info, it.compressed.into(), query.key),
-                    bytes,
-                ))
-            }));
+            let job = self.job(definition, found.source.as_ref(), query, emit)?;
+            let cache = self.resolver().cache_for(query).ok();
+            let keys = (query.device.digest, query.key);
+            let made = match helpers.compile(&job, cache, keys, is_cancelled) {
+                Some(made) => made.map_err(|it| self.explain(definition, it))?,
+                None => continue,
+            };
+            for Binary { info, compressed } in made {
+                if let Ok(bytes) = codec::decompress(&compressed) {
+                    binaries.push((Candidate::new(info, compressed.into(), query.key), bytes));
+                }
+            }
         }
         if binaries.len() == queries.len() {
-            prepared.binaries = binaries;
+            found.binaries = binaries;
         }
-        Ok(prepared)
+        Ok(())
     }
 
     /// Has an idle helper store the binaries of `definition`, which this process has just compiled.
     pub(super) fn store_later(
         &self,
         definition: &Definition,
+        source: Option<&Source>,
         queries: &[(DeviceId, Query)],
     ) -> Result<()> {
         if let (Some(helpers), Ok((cache, _))) = (self.helpers(), self.cache()) {
             for (_, query) in queries {
-                let mut job = self.job(definition, query, Emit::MachineCode)?;
-                job.work_groups
-                    .clone_from(&definition.record.unit.work_groups);
+                let job = Job {
+                    work_groups: query.unit.work_groups.clone(),
+                    ..self.job(definition, source, query, Emit::MachineCode)?
+                };
                 helpers.later(job, cache, (query.device.digest, query.key));
             }
         }
