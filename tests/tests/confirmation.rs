@@ -316,3 +316,26 @@ fn specializing_anything_else_keeps_the_launcher() {
         },
     );
 }
+
+#[test]
+fn a_launcher_takes_the_work_group_size_of_the_program_that_it_is_given() {
+    let prepare = || {
+        let project = Project::new(&[Oclgrind]);
+        let (fixed, kernel) = (
+            "__attribute__((reqd_work_group_size(4, 1, 1)))",
+            "kernel void k(global int *out) {}\n",
+        );
+        project.file("kernels/fixed.cl", format!("{fixed} {kernel}"));
+        project.file("kernels/free.cl", kernel);
+        project
+    };
+    Project::with_library(prepare, |_, library, generated| {
+        for (launcher, program, size) in
+            [("fixed", "free", None), ("free", "fixed", Some([4, 1, 1]))]
+        {
+            let program = library.program(program).unwrap();
+            let launcher = generated.binding(launcher, "k").launcher(&program).unwrap();
+            assert_eq!(launcher.work_group_size(), size);
+        }
+    });
+}
