@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use oclbuild::stages::StageError;
+use oclbuild::stages::{Message, StageError};
 use oclbuild_core::format::codec::FormatError;
 use serde_json::{Value, json};
 
@@ -40,6 +40,7 @@ impl Status {
         Failure {
             status: self,
             message: format!("{cause:#}"),
+            parts: Vec::new(),
         }
     }
 }
@@ -48,12 +49,18 @@ impl Status {
 pub struct Failure {
     pub status: Status,
     pub message: String,
+    /// The diagnostics that `message` shows, if it shows any with a place in a file.
+    pub parts: Vec<Message>,
 }
 
 impl From<StageError> for Failure {
     fn from(error: StageError) -> Self {
-        match error {
+        match &error {
             StageError::Input(_) => Status::Source.because(error),
+            StageError::Setting { message, .. } => Failure {
+                parts: vec![(**message).clone()],
+                ..Status::Source.because(&error)
+            },
             _ => Status::File.because(error),
         }
     }
@@ -83,6 +90,8 @@ pub struct Answer {
     pub json: Value,
     /// For standard error, and part of the JSON.
     pub diagnostics: String,
+    /// For standard output in place of `text`, where a program will read it byte for byte.
+    pub exact: Option<Vec<u8>>,
 }
 
 impl From<Failure> for Answer {
@@ -121,10 +130,11 @@ impl Answer {
         if as_json {
             self.json["exit_code"] = json!(self.status as u8);
             self.json["diagnostics"] = json!(self.diagnostics);
-            self.text = format!("{:#}\n", self.json);
+            (self.text, self.exact) = (format!("{:#}\n", self.json), None);
         }
         let mut stdout = io::stdout();
-        let written = stdout.write_all(terminal::printable(&self.text).as_bytes());
+        let printable = || terminal::printable(&self.text).into_bytes();
+        let written = stdout.write_all(&self.exact.unwrap_or_else(printable));
         match written.and_then(|()| stdout.flush()) {
             // A reader that has seen enough, such as `head`, is no failure.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

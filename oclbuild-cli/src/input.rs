@@ -1,14 +1,16 @@
 //! Gets the bundles of an INPUT: a crate's folder, or an executable, which is never run.
 
+use std::collections::BTreeMap;
 use std::error::Error;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use oclbuild::Build;
 use oclbuild::stages::{Jobs, Project, Report, analyze};
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec::FormatError;
 use oclbuild_core::format::pack::Pack;
+use oclbuild_core::model::Unit;
 
 use crate::answer::{Result, Status};
 
@@ -27,10 +29,14 @@ pub struct Input {
 }
 
 /// A verified bundle.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default, PartialEq, Eq)]
 pub struct OwnedBundle {
     pub id: String,
     bytes: Vec<u8>,
+    /// Where its files and folders are, by their names. Only a crate's folder tells us that.
+    pub paths: BTreeMap<String, PathBuf>,
+    /// The settings that its programs share, as far as a crate's folder has told us.
+    pub shared: Unit,
 }
 
 impl OwnedBundle {
@@ -39,15 +45,32 @@ impl OwnedBundle {
         let bundle = Bundle::open(bytes)?;
         bundle.archive().verify()?;
         let (id, bytes) = (bundle.head()?.id, bundle.archive().bytes().to_vec());
-        Ok(Self { id, bytes })
+        Ok(Self {
+            id,
+            bytes,
+            ..Self::default()
+        })
     }
 
     pub fn bundle(&self) -> Bundle<'_> {
         Bundle::open(&self.bytes).expect("it was verified")
     }
+
+    /// The path of its file or folder `name`, which is absolute or starts at the crate's folder.
+    pub fn path<'a>(&'a self, name: &'a str) -> &'a Path {
+        self.paths.get(name).map_or(name.as_ref(), PathBuf::as_path)
+    }
 }
 
 impl Input {
+    /// The folder from which its files are named. For an executable, we take the working folder.
+    pub fn crate_folder(&self) -> io::Result<PathBuf> {
+        match self.path.is_dir() {
+            true => absolute(&self.path),
+            false => env::current_dir(),
+        }
+    }
+
     /// Its bundles, of which there is at least one, in the order of their ids, and the faults of
     /// the programs that had to be left out.
     pub fn read(&self, jobs: &Jobs) -> Result<(Vec<OwnedBundle>, Report)> {
@@ -62,10 +85,10 @@ impl Input {
                     "the folder `kernels` is unread; if build.rs names it, list it as `dirs` in oclbuild.toml too"
                 );
             }
-            (
-                vec![OwnedBundle::new(&analysis.bundle.to_bytes())?],
-                analysis.report,
-            )
+            let mut owned = OwnedBundle::new(&analysis.bundle.to_bytes())?;
+            owned.paths = analysis.paths();
+            (owned.shared.defines, owned.shared.standard) = (analysis.defines, analysis.standard);
+            (vec![owned], analysis.report)
         } else {
             (
                 embedded_in(&self.path).map_err(|it| refuse(Status::File, it))?,
@@ -73,7 +96,7 @@ impl Input {
             )
         };
         // A universal binary holds each bundle once for each architecture.
-        bundles.sort();
+        bundles.sort_by(|a, b| (&a.id, &a.bytes).cmp(&(&b.id, &b.bytes)));
         bundles.dedup();
         if !faults.has_errors() && bundles.iter().all(|it| is_empty(it.bundle())) {
             let cause = "it has no program. A program is a `.cl` file that defines a kernel";
@@ -105,23 +128,36 @@ fn is_empty(bundle: Bundle) -> bool {
         && bundle.stale_records().is_ok_and(|it| it.is_empty())
 }
 
-fn project_in(folder: &Path) -> std::result::Result<Project, Unusable> {
-    let root = std::path::absolute(folder)?;
-    if !root.join("oclbuild.toml").exists() && !root.join("kernels").exists() {
-        return Err("it has neither oclbuild.toml nor a folder `kernels`. List the kernel folders as `dirs` \
-                    in oclbuild.toml, or name the built executable".into());
+/// The absolute path of `folder`, with no `..`, since editors compare paths as text.
+pub fn absolute(folder: &Path) -> io::Result<PathBuf> {
+    match folder.iter().any(|it| it == "..") {
+        true => folder.canonicalize(),
+        false => std::path::absolute(folder),
     }
+}
+
+/// The name of the crate in the folder `root`.
+pub fn package_name(root: &Path) -> std::result::Result<String, Unusable> {
     let read = || Ok(fs::read_to_string(root.join("Cargo.toml"))?.parse()?);
     let manifest: toml::Table =
         read().map_err(|it: Unusable| format!("cannot read Cargo.toml: {it}"))?;
     let name = manifest
         .get("package")
         .and_then(|it| it.get("name")?.as_str());
-    let name = name.ok_or("its Cargo.toml names no package")?;
+    Ok(name.ok_or("its Cargo.toml names no package")?.to_owned())
+}
+
+fn project_in(folder: &Path) -> std::result::Result<Project, Unusable> {
+    let root = absolute(folder)?;
+    if !root.join("oclbuild.toml").exists() && !root.join("kernels").exists() {
+        return Err("it has neither oclbuild.toml nor a folder `kernels`. List the kernel folders as `dirs` \
+                    in oclbuild.toml, or name the built executable".into());
+    }
+    let name = package_name(&root)?;
     if fs::read_to_string(root.join("build.rs")).is_ok_and(|it| it.contains("Build::")) {
         log::warn!("settings made in build.rs are not seen here; the built executable has them");
     }
-    Ok(Project::new(&root, name, &Build::new()))
+    Ok(Project::new(&root, &name, &Build::new()))
 }
 
 /// Searches the bytes, so that neither the object format nor stripping matters.

@@ -14,7 +14,7 @@ use oclbuild_core::model::architecture::TargetName;
 use oclbuild_core::model::{Identity, Selector};
 use oclbuild_core::resolve::Shipped;
 
-use crate::answer::{Answer, Result, Status};
+use crate::answer::{Answer, Failure, Result, Status};
 use crate::input::{Input, OwnedBundle};
 use crate::terminal;
 
@@ -104,7 +104,10 @@ impl Work {
         let machine = (goes_on || !faults.has_errors()).then(open);
         if !matches!(machine, Some(Ok(_))) {
             // Those faults can be mended with no device at hand, so they come first.
-            faults.conclude()?;
+            faults.conclude().map_err(|error| Failure {
+                parts: faults.messages(),
+                ..error.into()
+            })?;
         }
         Ok((
             bundles,
@@ -186,16 +189,24 @@ impl<'e> Machine<'e> {
         Ok(machine)
     }
 
-    /// The machine with only the target `name`.
-    pub fn for_target(
-        name: &TargetName,
+    /// The machine with only the one architecture `target`, or else with the devices of `choice`.
+    pub fn for_either(
+        target: Option<&TargetName>,
         choice: &Choice,
         jobs: Jobs,
         environment: &'e Environment,
     ) -> Result<Self> {
-        let mut machine = Self::empty(choice, jobs, environment)?;
-        machine.devices = machine.stand_ins(std::slice::from_ref(name), true)?;
-        Ok(machine)
+        match target {
+            None => Self::open(choice, jobs, environment),
+            Some(TargetName::Vendor(vendor)) => Err(Status::Usage.because(format!(
+                "{vendor} stands for several binaries; name one of those that `oclbuild targets` lists"
+            ))),
+            Some(name) => {
+                let mut machine = Self::empty(choice, jobs, environment)?;
+                machine.devices = machine.stand_ins(std::slice::from_ref(name), true)?;
+                Ok(machine)
+            }
+        }
     }
 
     /// Adds the devices that `selector` matches. With targets there need be none, unless one was named.

@@ -4,9 +4,11 @@ mod answer;
 mod commands;
 mod input;
 mod machine;
+mod messages;
 #[cfg(feature = "remote")]
 mod store;
 mod terminal;
+mod viewpoint;
 
 use std::process::ExitCode;
 
@@ -16,7 +18,9 @@ use oclbuild_core::Environment;
 use serde_json::json;
 
 use crate::answer::{Answer, Result};
-use crate::commands::{cache, check, compile, devices, inspect, pack, prune, targets, warm};
+use crate::commands::{
+    cache, check, clangd, compile, devices, expand, init, inspect, pack, prune, targets, warm,
+};
 
 /// Checks, packs and inspects OpenCL kernels, and manages their cache
 #[derive(Parser)]
@@ -31,12 +35,18 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Add the dependencies, build.rs and the kernels' module to a crate
+    Init(init::Arguments),
     /// List the devices of every driver, with their identity as keyed
     Devices(machine::Choice),
     /// List the targets, the cards that each covers, and whether its compiler is here
     Targets,
     /// Compile every program for every device and target, and show the diagnostics
     Check(check::Arguments),
+    /// Print the source and the options that a driver gets for one program
+    Expand(expand::Arguments),
+    /// Write the compile_commands.json with which clangd reads the kernels
+    Clangd(clangd::Arguments),
     /// Compile one file to one device's binary
     Compile(compile::Arguments),
     /// Write a pack of binaries for each device and target, for builds on other machines
@@ -66,9 +76,12 @@ fn completions(shell: Shell) -> Result<Answer> {
 
 fn run(command: &Command, environment: &Environment) -> Result<Answer> {
     match command {
+        Command::Init(arguments) => init::run(arguments),
         Command::Devices(choice) => devices::run(choice, environment),
         Command::Targets => targets::run(environment),
         Command::Check(arguments) => check::run(arguments, environment),
+        Command::Expand(arguments) => expand::run(arguments, environment),
+        Command::Clangd(arguments) => clangd::run(arguments, environment),
         Command::Compile(arguments) => compile::run(arguments, environment),
         Command::Pack(arguments) => pack::run(arguments, environment),
         Command::Inspect(arguments) => inspect::run(arguments, environment),

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use oclbuild_core::c::SourceError;
-use oclbuild_core::calls::TextProgram;
+use oclbuild_core::calls::{SpecialiseError, TextProgram, specialised_source};
 use oclbuild_core::format::bundle::{Bundle, ProgramRecord};
 use oclbuild_core::model::{Additions, Defines, Identity, Source};
 
@@ -116,28 +115,10 @@ impl Definition {
                 further,
             } => (bundle, base, further),
         };
-        let record = bundle.source_record(&self.item)?;
-        let (replay, defines) = (bundle.replay(&record.includes)?, unit.defines.file());
-        if let Some(name) = further.names().find(|it| !replay.mentions(it, &defines)) {
-            return Err(Error::Define(format!(
-                "the program `{base}` never mentions {name}"
-            )));
-        }
-        let explain = |mut error: SourceError| {
-            if error.cause.starts_with("cannot find the include") {
-                error.cause += "; a define decides which files are included, and only those that \
-                    the build could name are embedded, so add a [[program]] variant with this value, or add it to a matrix";
-            }
-            Error::Source(error)
-        };
-        let flattened = replay.flatten(unit).map_err(explain)?;
-        if let Some(fault) = flattened.likely_fault() {
-            return Err(explain(fault.clone()));
-        }
-        let mut assertions = record.assertions;
-        assertions.unshadow(&flattened);
-        assertions.is_specialised = true;
-        let text = flattened.text(&unit.defines);
-        Ok(Source { text, assertions })
+        specialised_source(bundle, (&self.item, base), unit, further).map_err(|error| match error {
+            SpecialiseError::Unmentioned { .. } => Error::Define(error.to_string()),
+            SpecialiseError::Source(error) => Error::Source(error),
+            SpecialiseError::Format(error) => error.into(),
+        })
     }
 }

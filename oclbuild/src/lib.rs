@@ -47,6 +47,7 @@ mod config;
 mod diagnostics;
 mod error;
 mod jobs;
+mod message;
 mod offline;
 mod packs;
 mod precompile;

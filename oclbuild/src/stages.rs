@@ -24,6 +24,7 @@ pub use crate::config::{Project, RECORDS};
 pub use crate::diagnostics::Report;
 pub use crate::error::StageError;
 pub use crate::jobs::Jobs;
+pub use crate::message::{Message, Note, Span};
 pub use crate::offline::Toolchain;
 pub use crate::precompile::{Compiled, Outcome, Precompiler};
 pub use crate::targets::{Missing, OfflineCompilers};

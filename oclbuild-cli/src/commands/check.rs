@@ -1,6 +1,9 @@
 //! `oclbuild check`: every program against every device and target.
 
-use oclbuild::stages::Outcome;
+use std::ffi::OsString;
+use std::process::Command;
+
+use oclbuild::stages::{Message, Outcome, Report};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::{CompileError, Emit};
 use oclbuild_core::resolve::Shipped;
@@ -8,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::devices::identity_json;
 use crate::answer::{Answer, Result, Status};
+use crate::input::OwnedBundle;
 use crate::machine::{Targets, Work};
+use crate::messages::{self, Package};
 use crate::terminal::table;
 
 #[derive(clap::Args)]
@@ -17,9 +22,88 @@ pub struct Arguments {
     work: Work,
     #[command(flatten)]
     targets: Targets,
+    /// How to print the diagnostics
+    #[arg(
+        long,
+        value_enum,
+        value_name = "FORMAT",
+        default_value = "human",
+        conflicts_with = "json"
+    )]
+    message_format: Format,
+    /// A command to run first, such as `cargo check --message-format=json`, for editors that take only one
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "json")]
+    first: Vec<OsString>,
 }
 
-pub fn run(Arguments { work, targets }: &Arguments, environment: &Environment) -> Result<Answer> {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// With the lines of source, followed by a table
+    Human,
+    /// One line each, as FILE:LINE:COLUMN: SEVERITY: MESSAGE
+    Short,
+    /// One JSON object each, as Cargo prints them
+    Json,
+}
+
+/// Runs `command` to its end, with our own output as its output.
+fn run_first(command: &[OsString]) -> Result<Status> {
+    let Some((program, arguments)) = command.split_first() else {
+        return Ok(Status::Success);
+    };
+    match Command::new(program).args(arguments).status() {
+        Ok(status) if status.success() => Ok(Status::Success),
+        Ok(_) => Ok(Status::Source),
+        Err(error) => {
+            Err(Status::Usage.because(format!("cannot run {}: {error}", program.display())))
+        }
+    }
+}
+
+pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
+    let first = run_first(&arguments.first)?;
+    let checked = check(arguments, environment);
+    if arguments.message_format == Format::Human {
+        let mut answer = checked?.0;
+        answer.status = answer.status.max(first);
+        return Ok(answer);
+    }
+    let (status, messages, bundles) = match checked {
+        Ok((answer, report, bundles)) => (answer.status, report.messages(), bundles),
+        Err(failure) if failure.parts.is_empty() => (
+            failure.status,
+            vec![Message::error(&failure.message)],
+            Vec::new(),
+        ),
+        Err(failure) => (failure.status, failure.parts, Vec::new()),
+    };
+    let (status, root) = (status.max(first), arguments.work.input.crate_folder()?);
+    let locate = |name: &str| {
+        let path = bundles.first().map_or(name.as_ref(), |it| it.path(name));
+        Some(root.join(path)).filter(|it| it.is_file())
+    };
+    let mut text = match arguments.message_format {
+        Format::Json if !messages.is_empty() => {
+            Package::in_folder(&root).json_lines(&messages, &locate)
+        }
+        _ => messages::short(&messages, &locate),
+    };
+    // Where Cargo has run first, it has written this line itself.
+    if arguments.message_format == Format::Json && arguments.first.is_empty() {
+        let last = json!({ "reason": "build-finished", "success": status == Status::Success });
+        text += &format!("{last}\n");
+    }
+    Ok(Answer {
+        status,
+        ..Answer::new(text, json!({}))
+    })
+}
+
+/// The answer for a person, with the diagnostics in it and the bundles that they are about.
+fn check(
+    Arguments { work, targets, .. }: &Arguments,
+    environment: &Environment,
+) -> Result<(Answer, Report, Vec<OwnedBundle>)> {
     let (bundles, faults, machine) = work.open(true, Some(targets), environment)?;
     let mut results = machine.compile(&bundles, |_| Ok(Shipped::Nothing), Emit::MachineCode)?;
     if machine.is_incomplete {
@@ -91,8 +175,10 @@ pub fn run(Arguments { work, targets }: &Arguments, environment: &Environment) -
     }
     results.report.append(faults);
     let devices: Value = machine.identities().map(identity_json).collect();
-    Ok(results.answer(
+    let answer = results.answer(
         format!("{legend}\n{}{passed}", table(&rows)),
         json!({ "devices": devices, "programs": programs, "passed_over": others }),
-    ))
+    );
+    let report = results.report;
+    Ok((answer, report, bundles))
 }

@@ -18,6 +18,7 @@ use crate::answer::{Answer, Result, Status};
 use crate::input::OwnedBundle;
 use crate::machine::{Choice, Machine};
 use crate::terminal::size;
+use crate::viewpoint::split_define;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -66,7 +67,7 @@ impl Arguments {
         let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
         build.program(Program::new(name).file(&self.file));
         for define in &self.define {
-            let (name, value) = define.split_once('=').unwrap_or((define, "1"));
+            let (name, value) = split_define(define);
             build.define(name, value);
         }
         for folder in &self.include {
@@ -103,16 +104,8 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     let unit = bundles[0].bundle().programs()?.remove(0).1.unit;
 
     let wants_ptx = arguments.emit == Emit::Ptx;
-    let mut machine = match &arguments.target {
-        None => Machine::open(&arguments.choice, jobs, environment)?,
-        Some(TargetName::Vendor(vendor)) => {
-            let cause = format!(
-                "{vendor} stands for several binaries; name one of those that `oclbuild targets` lists"
-            );
-            return Err(Status::Usage.because(cause));
-        }
-        Some(name) => Machine::for_target(name, &arguments.choice, jobs, environment)?,
-    };
+    let target = arguments.target.as_ref();
+    let mut machine = Machine::for_either(target, &arguments.choice, jobs, environment)?;
     let devices = &mut machine.devices;
     devices.sort_by_key(|LocalDevice { listing, .. }| {
         Reverse((

@@ -2,8 +2,11 @@
 
 pub mod cache;
 pub mod check;
+pub mod clangd;
 pub mod compile;
 pub mod devices;
+pub mod expand;
+pub mod init;
 pub mod inspect;
 pub mod pack;
 pub mod prune;

@@ -109,7 +109,9 @@ impl Remote {
                     damaged += 1;
                     answer.add_error(Status::File, &message);
                 }
-                Err(Failure { status, message }) => {
+                Err(Failure {
+                    status, message, ..
+                }) => {
                     answer.add_error(status, &message);
                     break;
                 }

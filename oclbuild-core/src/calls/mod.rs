@@ -2,9 +2,11 @@
 //! them, and a build precompiles the records, so both must read a call in the same way.
 
 mod record;
+mod specialised;
 mod text;
 
 pub use self::record::{Call, ENDING, VARIABLE};
+pub use self::specialised::{SpecialiseError, specialised_source};
 pub use self::text::TextProgram;
 use crate::compile::vendor;
 use crate::model::Additions;

@@ -102,15 +102,17 @@ impl Disk {
         self.open(name).map(|file| file.text.clone())
     }
 
+    /// Every name that was looked for on the disk.
+    pub fn names(&self) -> Vec<String> {
+        let asked = self.asked.lock().expect("nothing panics under this lock");
+        let names = asked.keys().filter(|name| !self.texts.contains_key(*name));
+        names.cloned().collect()
+    }
+
     /// Every path on which the result depends, including those where nothing was found.
     pub fn consulted(&self) -> Vec<PathBuf> {
-        let asked = self.asked.lock().expect("nothing panics under this lock");
-        asked
-            .keys()
-            .filter(|name| !self.texts.contains_key(*name))
-            .map(|name| self.path(name))
-            .filter(|path| !path.is_dir())
-            .collect()
+        let paths = self.names().into_iter().map(|name| self.path(&name));
+        paths.filter(|path| !path.is_dir()).collect()
     }
 
     fn read(&self, name: &str) -> Option<Arc<SourceFile>> {

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use oclbuild_core::c::Files;
 use oclbuild_core::format::bundle::{BundleData, Head};
 use oclbuild_core::format::codec;
-use oclbuild_core::model::Defines;
+use oclbuild_core::model::{Defines, Standard};
 
 pub(crate) use self::disk::{Disk, is_hidden};
 use self::programs::Programs;
@@ -40,13 +40,29 @@ pub struct Analysis {
     /// What to generate launchers for.
     pub(crate) modules: Vec<Bindable>,
     /// The defines that all programs share.
-    pub(crate) defines: Defines,
+    pub defines: Defines,
+    /// The OpenCL C version of the programs that do not set their own.
+    pub standard: Standard,
     pub(crate) disk: Disk,
     /// The kernel folders.
     pub(crate) folders: Vec<PathBuf>,
 }
 
 impl Analysis {
+    /// Where the files that it has looked for and the folders above them are, by their names.
+    pub fn paths(&self) -> BTreeMap<String, PathBuf> {
+        let (names, mut paths) = (self.disk.names(), BTreeMap::new());
+        for name in names.iter().chain(&self.bundle.head.search) {
+            let folders = name.match_indices('/').map(|it| &name[..it.0]);
+            paths.extend(
+                folders
+                    .chain([&**name])
+                    .map(|it| (it.to_owned(), self.disk.path(it))),
+            );
+        }
+        paths
+    }
+
     /// Whether the file with the real path `file` is one of the sources.
     pub fn reads(&self, file: &Path) -> bool {
         let mut real = self
@@ -124,6 +140,7 @@ pub fn analyze(project: &Project, jobs: &Jobs) -> Result<Analysis> {
         interfaces,
         modules,
         defines: layout.shared.defines,
+        standard: layout.shared.standard,
         disk,
         folders,
     })

@@ -124,10 +124,10 @@ impl Project {
 
     pub(crate) fn explain(&self, bad: BadSetting) -> StageError {
         match (&self.config, bad.span) {
-            (Some((name, text)), Some(span)) => {
-                let snippet = diagnostics::render_span(name, text, span, &bad.cause);
-                StageError::Input(format!("cannot use {name}\n\n{snippet}"))
-            }
+            (Some((name, text)), Some(span)) => StageError::Setting {
+                file: name.clone(),
+                message: diagnostics::error_at(name, text, span, &bad.cause).into(),
+            },
             _ => StageError::Input(bad.cause),
         }
     }

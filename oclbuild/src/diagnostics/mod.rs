@@ -15,8 +15,9 @@ use oclbuild_core::model::Identity;
 use oclbuild_core::resolve::Origin;
 
 use self::log::Position;
-pub(crate) use self::render::render_span;
+pub(crate) use self::render::{error_at, render_span};
 use crate::error::{Result, StageError};
+use crate::message::Message;
 use crate::precompile::{Compiled, Outcome};
 
 /// An overloaded built-in function has dozens of candidates.
@@ -327,15 +328,15 @@ impl Report {
         Err(StageError::Input(format!("{title}\n\n{text}")))
     }
 
-    /// All of it as plain text, with the errors last, where a terminal shows them.
+    /// All of it, with the errors last, where a terminal shows them.
+    pub fn messages(&self) -> Vec<Message> {
+        let mut messages = Vec::from_iter(self.diagnostics.iter().map(render::message));
+        messages.sort_by_key(|it| it.is_error);
+        messages
+    }
+
+    /// All of it as plain text.
     pub fn render(&self) -> String {
-        let (errors, warnings): (Vec<_>, Vec<_>) =
-            self.diagnostics.iter().partition(|it| it.is_fatal);
-        let all: Vec<_> = warnings
-            .into_iter()
-            .chain(errors)
-            .map(render::diagnostic)
-            .collect();
-        all.join("\n\n")
+        Vec::from_iter(self.messages().into_iter().map(|it| it.rendered)).join("\n\n")
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Diagnostic, Excerpt};
+use crate::message::{Message, Note, Span};
 
 /// Lists longer than this are cut.
 const MAX_LISTED: usize = 8;
@@ -19,16 +20,18 @@ pub(crate) fn render_span(name: &str, text: &str, span: Range<usize>, cause: &st
     Renderer::plain().render(&[Level::ERROR.primary_title(cause).element(snippet)])
 }
 
-/// The source line, underlined at the word that the column points to, or whole.
-fn element(excerpt: &Excerpt) -> Element<'_> {
-    let Excerpt { at, line } = excerpt;
-    let Some(bytes) = line.as_ref().filter(|it| !it.is_empty()) else {
-        let origin = Origin::path(&at.file).line(at.line as usize);
-        return at
-            .column
-            .map_or(origin.clone(), |it| origin.char_column(it as usize))
-            .into();
-    };
+/// The same error, with its place.
+pub(crate) fn error_at(name: &str, text: &str, span: Range<usize>, cause: &str) -> Message {
+    Message {
+        rendered: render_span(name, text, span.clone(), cause),
+        span: Some(Span::within(name, text, span)),
+        ..Message::error(cause)
+    }
+}
+
+/// The word that the column of `excerpt` points to, or its whole line.
+fn span(Excerpt { at, line }: &Excerpt) -> Span {
+    let bytes = line.as_deref().unwrap_or_default();
     let start = match at.column {
         Some(column) => bytes.len().min(column.saturating_sub(1) as usize),
         None => bytes.len() - bytes.trim_ascii_start().len(),
@@ -41,8 +44,26 @@ fn element(excerpt: &Excerpt) -> Element<'_> {
         Some(_) => word.max(rest.chars().next().map_or(0, char::len_utf8)),
         None => rest.trim_end().len(),
     };
-    let underline = AnnotationKind::Primary.span(before.len()..before.len() + length);
-    let snippet = Snippet::source(format!("{before}{rest}")).line_start(at.line as usize);
+    Span {
+        file: at.file.clone(),
+        line: at.line,
+        text: format!("{before}{rest}"),
+        bytes: before.len()..before.len() + length,
+    }
+}
+
+/// The underlined source line, or only the position if we lack the line.
+fn element(excerpt: &Excerpt) -> Element<'_> {
+    let (at, Span { text, bytes, .. }) = (&excerpt.at, span(excerpt));
+    if text.is_empty() {
+        let origin = Origin::path(&at.file).line(at.line as usize);
+        return at
+            .column
+            .map_or(origin.clone(), |it| origin.char_column(it as usize))
+            .into();
+    }
+    let snippet = Snippet::source(text).line_start(at.line as usize);
+    let underline = AnnotationKind::Primary.span(bytes);
     snippet.path(&at.file).annotation(underline).into()
 }
 
@@ -58,7 +79,7 @@ fn list(names: &BTreeSet<String>, quote: &str) -> String {
     }
 }
 
-pub(super) fn diagnostic(diagnostic: &Diagnostic) -> String {
+pub(super) fn message(diagnostic: &Diagnostic) -> Message {
     let level = if diagnostic.is_fatal {
         Level::ERROR
     } else {
@@ -96,5 +117,22 @@ pub(super) fn diagnostic(diagnostic: &Diagnostic) -> String {
         .elements(diagnostic.help.iter().map(|text| Level::HELP.message(text)));
     let notes = diagnostic.notes.iter();
     let notes = notes.map(|(text, at)| Level::NOTE.secondary_title(text).element(element(at)));
-    Renderer::plain().render(&[main].into_iter().chain(notes).collect::<Vec<_>>())
+    let rendered = Renderer::plain().render(&[main].into_iter().chain(notes).collect::<Vec<_>>());
+
+    let note = |is_help, text: &String, span| Note {
+        is_help,
+        text: text.clone(),
+        span,
+    };
+    let placed = diagnostic.notes.iter();
+    let notes = (footer.iter().map(|it| note(false, it, None)))
+        .chain(diagnostic.help.iter().map(|it| note(true, it, None)))
+        .chain(placed.map(|(text, at)| note(false, text, Some(span(at)))));
+    Message {
+        is_error: diagnostic.is_fatal,
+        text: diagnostic.text.clone(),
+        span: diagnostic.excerpt.as_ref().map(span),
+        notes: notes.collect(),
+        rendered,
+    }
 }

@@ -4,6 +4,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `FAULT_CALLS` | A file that gets a line for each step below that is reached |
+//! | `FAULT_INPUT` | A file that gets each source text that the driver is given, followed by the options of its build |
 //! | `FAULTS` | `STEP=ACTION` pairs, separated by spaces |
 //! | `FAULT_PLATFORM` | Faults apply only to platforms whose name holds this |
 //! | `FAULT_IDENTITY` | `driver-version`, `device-version`, `device-name` or `platform-version`: a word is added to it |
@@ -199,6 +200,14 @@ unsafe extern "C" fn context(
     ))
 }
 
+/// Appends `bytes` to the file `FAULT_INPUT`, if a test has named one.
+fn keep_input<'a>(bytes: impl FnOnce() -> &'a [u8]) {
+    if let Some(path) = env::var_os("FAULT_INPUT") {
+        let file = fs::File::options().append(true).create(true).open(path);
+        file.unwrap().write_all(bytes()).unwrap();
+    }
+}
+
 unsafe extern "C" fn with_source(
     context: Handle,
     count: u32,
@@ -206,6 +215,7 @@ unsafe extern "C" fn with_source(
     lengths: *const usize,
     code: *mut i32,
 ) -> Handle {
+    keep_input(|| unsafe { std::slice::from_raw_parts((*texts).cast(), *lengths) });
     let program = forward!(clCreateProgramWithSource(
         context, count, texts, lengths, code
     ));
@@ -259,6 +269,7 @@ unsafe extern "C" fn build(
     let name = if is_from_binary(program) {
         "binary-build"
     } else {
+        keep_input(|| unsafe { std::ffi::CStr::from_ptr(options) }.to_bytes());
         "source-build"
     };
     let fault = step(name, CL_BUILD_PROGRAM_FAILURE).err();
