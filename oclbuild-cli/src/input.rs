@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use oclbuild::Build;
+use oclbuild::stages::packs::Pack;
 use oclbuild::stages::{Jobs, Project, Report, analyze};
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec::FormatError;
-use oclbuild_core::format::pack::Pack;
 use oclbuild_core::model::Unit;
 
 use crate::answer::{Result, Status};

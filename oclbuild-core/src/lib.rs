@@ -4,6 +4,9 @@
 //!
 //! This crate is an implementation detail with no stable interface. Depend on `oclbuild` and
 //! `oclbuild-runtime` instead.
+//!
+//! Some large functions that only a build calls are `#[inline]`. Such a function is compiled by the
+//! crates that call it, so a release build does not optimise it for an application in vain.
 
 pub mod c;
 pub mod cache;

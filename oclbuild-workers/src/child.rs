@@ -1,7 +1,7 @@
 //! The worker's own side: it waits for requests and answers each.
 
 use std::cell::LazyCell;
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Read, Write};
 use std::sync::mpsc;
 use std::{fs, process, thread};
@@ -68,7 +68,7 @@ fn serve(
     });
     // No driver is started until a request needs one.
     let listed = LazyCell::new(|| opencl::list(environment));
-    let mut contexts = BTreeMap::new();
+    let mut contexts = HashMap::new();
     for () in requests {
         let bytes = fs::read(REQUEST)?;
         fs::remove_file(REQUEST)?;
@@ -123,7 +123,7 @@ type Opened = (DeviceId, &'static Vendor, Context);
 
 /// The device with this digest and its context, which is created at the first call.
 fn open<'a>(
-    contexts: &'a mut BTreeMap<Digest, Opened>,
+    contexts: &'a mut HashMap<Digest, Opened>,
     devices: &[(DeviceId, Listing)],
     digest: Digest,
 ) -> Result<&'a Opened, CompileError> {

@@ -1,7 +1,7 @@
 //! Lists this machine's devices. Each driver is asked in a worker of its own, so one that crashes
 //! or hangs hides no other.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
@@ -106,7 +106,7 @@ impl Workers {
     pub fn select(&self, selector: &Selector) -> Devices {
         let together = matches!(selector, Selector::Index(..));
         let (mut all, mut problems) = self.list(together);
-        let (mut chosen, mut seen) = (all.clone(), BTreeSet::new());
+        let (mut chosen, mut seen) = (all.clone(), HashSet::new());
         chosen.retain(|it| selector.matches(&it.listing) && seen.insert(it.device.digest));
         if chosen.is_empty() && *selector != Selector::Any {
             // The message gives the indices that a selector would take.

@@ -1,6 +1,6 @@
 //! Keeps workers for reuse, and decides when to start another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
 use std::time::Duration;
 
@@ -31,13 +31,13 @@ struct State {
     /// The workers that have no request, oldest first.
     idle: Vec<Worker>,
     /// The ranks of the turns that are in line.
-    waiting: BTreeSet<usize>,
+    waiting: Vec<usize>,
     /// The number of workers that are opening a context for a turn.
     starting: usize,
     /// The number of turns given out so far.
     turns: usize,
     /// For each device that has refused a context, whether it granted one to a lone worker.
-    exclusive: BTreeMap<Digest, bool>,
+    exclusive: HashMap<Digest, bool>,
 }
 
 pub(super) struct Pool {
@@ -93,15 +93,15 @@ impl Pool {
         let reusable = |state: &State| state.idle.iter().position(|it| it.setup == *setup);
         let mut state = self.state();
         if let Some(Turn { rank, .. }) = turn {
-            state.waiting.insert(rank);
+            state.waiting.push(rank);
             let must_wait = |it: &mut State| {
-                it.waiting.first() != Some(&rank) || it.starting > 0 && reusable(it).is_none()
+                it.waiting.iter().min() != Some(&rank) || it.starting > 0 && reusable(it).is_none()
             };
             let waited = self
                 .changed
                 .wait_timeout_while(state, LONGEST_WAIT, must_wait);
             state = waited.expect(NO_PANIC).0;
-            state.waiting.remove(&rank);
+            state.waiting.retain(|it| *it != rank);
             self.changed.notify_all();
         }
         let reused = reusable(&state).map(|at| state.idle.remove(at));

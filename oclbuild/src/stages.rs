@@ -30,7 +30,7 @@ pub use crate::precompile::{Compiled, Outcome, Precompiler};
 pub use crate::targets::{Missing, OfflineCompilers};
 pub use oclbuild_workers::time_limit;
 
-/// The files of packs.
+/// Packs and their files.
 pub mod packs {
     pub use crate::packs::*;
 }

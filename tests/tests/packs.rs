@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
 use oclbuild::stages::packs;
+use oclbuild::stages::packs::Pack;
 use oclbuild_core::format::bundle::Bundle;
-use oclbuild_core::format::pack::Pack;
 use oclbuild_tests::Driver::{self, Intel, Oclgrind, Pocl, Rusticl};
 use oclbuild_tests::{Project, Run, built, checkout, kernel_source, wait_until};
 

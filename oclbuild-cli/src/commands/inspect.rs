@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use oclbuild::stages::{Jobs, LocalDevice, packs};
+use oclbuild::stages::packs::{self, Pack};
+use oclbuild::stages::{Jobs, LocalDevice};
 use oclbuild_core::Environment;
 use oclbuild_core::cache::Quarantine;
 use oclbuild_core::format::codec;
-use oclbuild_core::format::pack::Pack;
 use oclbuild_core::model::{Device, Difference, Identity, Unit};
 use oclbuild_core::resolve::{self, Miss, Origin, Query, Resolver, Shipped};
 use serde_json::{Value, json};
@@ -56,7 +56,7 @@ pub fn run(Arguments { input, choice }: &Arguments, environment: &Environment) -
     let (mut texts, mut list) = (Vec::new(), Vec::new());
     for owned in &bundles {
         let shipped = match input.path.is_dir() {
-            true => Shipped::in_packs(&packs, &owned.bundle())?,
+            true => packs::shipped(&packs, &owned.bundle())?,
             false => Shipped::Bundle(owned.bundle()),
         };
         // Each is the resolver that an application would have on that device.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use oclbuild::stages::{Compiled, Outcome, packs, replace_file};
+use oclbuild::stages::packs::{self, Entry, Pack};
+use oclbuild::stages::{Compiled, Outcome, replace_file};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::Emit;
-use oclbuild_core::format::pack::{Entry, Pack};
 use oclbuild_core::model::Device;
 use oclbuild_core::resolve::Shipped;
 use serde_json::json;
@@ -45,7 +45,7 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     }
     // Some drivers never make the same binary twice, so compiling again would change every pack.
     let shipped = |it: &OwnedBundle| {
-        Ok(Shipped::in_packs(
+        Ok(packs::shipped(
             old_packs.iter().map(|it| &it.0),
             &it.bundle(),
         )?)

@@ -4,7 +4,7 @@
 //! the log is therefore tied to the token that it points at. Under one key, a program always has
 //! the same tokens, so counting them finds that token again in today's text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::lexer::TokenKind;
 use super::markers::SourceMap;
@@ -64,7 +64,7 @@ impl Anchors {
             let position = (&*it.at.file, it.at.line, it.column);
             by_position.entry(position).or_insert(index);
         }
-        let files = BTreeSet::from_iter(by_position.keys().map(|it| it.0));
+        let files = HashSet::<&str>::from_iter(by_position.keys().map(|it| it.0));
         let anchor = |(start, end, line, column): (usize, usize, u32, u32)| {
             // A place in any other file, such as the driver's header, never moves.
             let is_named = |file: &&&str| !file.is_empty() && log[..start - 1].ends_with(**file);

@@ -21,7 +21,7 @@ pub struct Header {
 
 impl Header {
     /// Reads an operand whose macros have been expanded.
-    pub(crate) fn read(operand: &[Lexeme], is_next: bool) -> Option<Self> {
+    pub fn read(operand: &[Lexeme], is_next: bool) -> Option<Self> {
         let text = Lexeme::join(operand);
         let is_angled = text.starts_with('<');
         let (open, close) = if is_angled { ('<', '>') } else { ('"', '"') };
@@ -124,7 +124,7 @@ impl DirectiveKind {
     }
 
     /// The header of an include that needs no macro expanded.
-    pub(crate) fn header(&self) -> Option<Header> {
+    pub fn header(&self) -> Option<Header> {
         match self {
             Self::Include { operand, is_next } => Header::read(operand, *is_next),
             _ => None,
@@ -132,7 +132,7 @@ impl DirectiveKind {
     }
 
     /// The words of an `#if`, apart from parentheses, for recognising its simplest forms.
-    pub(crate) fn plain_test(&self) -> Vec<&Lexeme> {
+    pub fn plain_test(&self) -> Vec<&Lexeme> {
         let Self::If(operand) = self else {
             return Vec::new();
         };
@@ -141,7 +141,7 @@ impl DirectiveKind {
     }
 
     /// The `X` of `#ifndef X` or `#if !defined(X)`.
-    pub(crate) fn tests_undefined(&self) -> Option<&Lexeme> {
+    pub fn tests_undefined(&self) -> Option<&Lexeme> {
         match self.plain_test()[..] {
             [not, defined, name] if not.is("!") && defined.is("defined") => Some(name),
             _ => None,
@@ -149,7 +149,7 @@ impl DirectiveKind {
     }
 
     /// Whether it is `#if 0`.
-    pub(crate) fn is_never(&self) -> bool {
+    pub fn is_never(&self) -> bool {
         matches!(self.plain_test()[..], [only] if only.is("0"))
     }
 }

@@ -36,7 +36,7 @@ pub struct SourceFile {
     /// The deepest nesting of parentheses in `code`.
     pub(super) nesting: usize,
     /// Each `__INCLUDE_LEVEL__`, in code or in a directive.
-    pub(crate) include_levels: Vec<Token>,
+    pub include_levels: Vec<Token>,
     /// Its digests without comments, once a key has needed them.
     pub(super) digests: OnceLock<FileDigests>,
 }
@@ -197,7 +197,7 @@ impl SourceFile {
     }
 
     /// The macro of an `#ifndef` that encloses the whole file, apart from a `#pragma once`.
-    pub(crate) fn guard(&self) -> Option<&Lexeme> {
+    pub fn guard(&self) -> Option<&Lexeme> {
         let is_other = |it: &&Directive| !matches!(it.kind, DirectiveKind::Once);
         let mut directives = self.directives.iter().filter(is_other);
         let name = directives.next().filter(|it| it.position == 0)?;
@@ -217,7 +217,7 @@ impl SourceFile {
     }
 
     /// Whether it has a `#pragma once`.
-    pub(crate) fn is_read_once(&self) -> bool {
+    pub fn is_read_once(&self) -> bool {
         let mut directives = self.directives.iter();
         directives.any(|it| matches!(it.kind, DirectiveKind::Once))
     }

@@ -2,7 +2,7 @@
 //! that an application can flatten the same program again, under other defines, with no disk.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -149,6 +149,7 @@ pub struct Recorder<'a> {
 }
 
 impl Includes for Recorder<'_> {
+    #[inline]
     fn find(&self, header: &Header, from: &SourceFile) -> Lookup {
         let mut answers = self.answers.borrow_mut();
         let answer = answers.entry((from.name.to_string(), header.clone()));
@@ -162,12 +163,14 @@ impl Includes for Recorder<'_> {
 
 impl<'a> Recorder<'a> {
     /// A recorder with no answers yet.
+    #[inline]
     pub fn new(includes: &'a dyn Includes) -> Self {
         let answers = RefCell::default();
         Self { includes, answers }
     }
 
     /// Adds what other defines could make `roots` include, and returns the graph and its files.
+    #[inline]
     pub fn finish(self, roots: &[Arc<SourceFile>]) -> (IncludeGraph, Vec<Arc<SourceFile>>) {
         let mut waiting = roots.to_vec();
         waiting.extend(self.answers.borrow().values().flatten().cloned());
@@ -228,7 +231,7 @@ pub struct Replay<'a> {
     /// The answers.
     pub graph: &'a IncludeGraph,
     /// The files that they name.
-    pub files: BTreeMap<&'a str, Arc<SourceFile>>,
+    pub files: HashMap<&'a str, Arc<SourceFile>>,
 }
 
 impl Includes for Replay<'_> {
@@ -287,7 +290,7 @@ impl Replay<'_> {
                 previous.splice(.., word.iter().copied().take(7));
             }
         }
-        let ends = std::collections::BTreeSet::from_iter(ends);
+        let ends = HashSet::<usize>::from_iter(ends);
         pastes && starts.iter().any(|it| ends.contains(&(name.len() - it)))
     }
 }

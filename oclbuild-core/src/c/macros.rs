@@ -30,7 +30,7 @@ pub struct Macro {
     /// What it is replaced by.
     pub body: Arc<[Lexeme]>,
     /// Whether the body holds `__has_include`. We must answer that, since the driver sees no files.
-    pub(crate) asks_for_files: bool,
+    pub asks_for_files: bool,
     pub(super) reach: std::sync::OnceLock<super::reach::Summary>,
 }
 

@@ -9,14 +9,17 @@
 use super::Location;
 
 /// How a marker relates to the one before.
-pub(crate) enum Step {
+pub enum Step {
+    /// It is at the same depth of includes.
     Stay,
+    /// It starts a file that was included on this line.
     Enter(u32),
+    /// It returns to the including file.
     Back,
 }
 
 /// `text` as a C string literal that fits on one line.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     // Two question marks could start a trigraph.
     let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
@@ -24,7 +27,7 @@ pub(crate) fn quote(text: &str) -> String {
 }
 
 /// A marker. It starts with a line feed, because a comment or a splice may precede it.
-pub(crate) fn write(file: &str, line: u32, step: Step) -> String {
+pub fn write(file: &str, line: u32, step: Step) -> String {
     let step = match step {
         Step::Stay => String::new(),
         Step::Enter(from) => format!(" // from {from}"),

@@ -61,8 +61,7 @@ pub mod slice;
 use std::fmt;
 
 pub use self::file::{SourceFile, stays_on_its_line};
-pub(crate) use self::flatten::Output;
-pub use self::flatten::{Flattened, Flattener, Piece, join};
+pub use self::flatten::{Flattened, Flattener, Output, Piece, join};
 pub use self::includes::{Files, IncludeGraph, Includes, Lookup, Recorder, Replay, SearchPath};
 pub use self::macros::{Macro, Macros};
 pub use self::outline::{Declaration, Placed, outline, takes_arguments};

@@ -103,6 +103,7 @@ struct Reader<'a> {
 }
 
 /// The declarations of `program`. Those that one device sees are in the order in which it does.
+#[inline]
 pub fn outline(program: &Flattened) -> Result<Vec<Declaration>, SourceError> {
     let reach = reach::of_all(&program.macros);
     let reader = Reader {
@@ -155,6 +156,7 @@ pub fn outline(program: &Flattened) -> Result<Vec<Declaration>, SourceError> {
 impl Reader<'_> {
     /// Passes over bodies, plain functions and variables without expanding anything, up to the end
     /// of the stretch or to the first thing that needs a closer look.
+    #[inline]
     fn skip(&self, mut place: Place) -> Place {
         let stretch = &self.program.stretches[place.stretch];
         let (file, end) = (&*self.program.files[stretch.file], stretch.code.end);
@@ -214,6 +216,7 @@ impl Reader<'_> {
     }
 
     /// Reads from `place` for each class of `devices`, and returns where each goes on.
+    #[inline]
     fn read_all(
         &self,
         place: Place,
@@ -262,6 +265,7 @@ impl Reader<'_> {
     }
 
     /// Reads one declaration, or several if a macro makes them, and returns the place after them.
+    #[inline]
     fn read(&self, place: Place, case: &mut Case) -> Result<(Vec<Declaration>, Place), Overflow> {
         let code = Code {
             program: self.program,

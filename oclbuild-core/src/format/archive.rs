@@ -30,6 +30,7 @@ pub type Items = BTreeMap<Vec<u8>, Vec<u8>>;
 
 impl Format {
     /// Lays out `items` as an archive.
+    #[inline]
     pub fn write(&self, items: &Items) -> Vec<u8> {
         let mut slots = Vec::with_capacity(items.len() * SLOT);
         let mut offset = HEADER + items.len() * SLOT;

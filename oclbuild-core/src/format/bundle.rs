@@ -144,6 +144,7 @@ pub struct BundleData {
 
 impl BundleData {
     /// Adds the binary of `program` for `device`, and any kernel that only its driver has found.
+    #[inline]
     pub fn add_binary(&mut self, program: &str, device: &Device, key: Digest, binary: &Binary) {
         self.binaries.insert(key, binary.compressed.clone());
         self.devices
@@ -164,6 +165,7 @@ impl BundleData {
     }
 
     /// The bytes to embed.
+    #[inline]
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut items = Items::new();
         let mut holders = BTreeMap::<_, Vec<_>>::new();
@@ -333,6 +335,7 @@ impl<'a> Bundle<'a> {
     }
 
     /// All that is precompiled: every program and variant with its name, sorted.
+    #[inline]
     pub fn units(&self) -> Result<Vec<(&'a str, ProgramRecord)>, FormatError> {
         let mut units = self.programs()?;
         for name in self.variant_names() {

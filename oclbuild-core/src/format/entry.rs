@@ -1,12 +1,13 @@
 //! One file of the cache.
 //!
 //! ```text
-//! entry = magic[8] version:u32le crc32(payload):u32le key[32] payload
+//! entry   = magic[8] version:u32le crc32(payload):u32le key[32] payload
+//! payload = postcard(BinaryInfo) compressed
 //! ```
 //!
 //! The key inside catches a whole file under the wrong name.
 
-use crate::format::codec::{FormatError, take, take_header};
+use crate::format::codec::{self, FormatError, take, take_header};
 use crate::limits;
 use crate::model::Binary;
 use crate::model::Digest;
@@ -27,12 +28,15 @@ pub fn header(key: &Digest, payload: &[u8]) -> Vec<u8> {
 
 /// The payload that holds `binary`.
 pub fn encode(binary: &Binary) -> Vec<u8> {
-    super::pack_v3::encode_binary(binary)
+    [&codec::encode(&binary.info)[..], &binary.compressed].concat()
 }
 
 /// Reads such a payload.
 pub fn decode(payload: &[u8]) -> Result<Binary, FormatError> {
-    super::pack_v3::decode_binary(payload)
+    let (info, compressed) = codec::decode(payload)?;
+    codec::decompressed_size(compressed)?;
+    let compressed = compressed.to_vec();
+    Ok(Binary { info, compressed })
 }
 
 /// The payload of `entry`, if it is whole and belongs to `key`.

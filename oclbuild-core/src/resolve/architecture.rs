@@ -36,6 +36,18 @@ impl Shipped<'_> {
         Ok(all.filter(|it| it.device_name == name).collect())
     }
 
+    /// Each compiler's target for `architecture` with its identity, the newest compiler's first.
+    fn stand_ins(
+        &self,
+        architecture: &Architecture,
+    ) -> Result<Vec<(OfflineTarget, Device)>, FormatError> {
+        let identities = self.targets_for(architecture)?.into_iter();
+        let targets = identities.filter_map(|it| Some((it.offline_target()?, Device::from(it))));
+        let mut targets = Vec::from_iter(targets);
+        targets.sort_by(|a, b| b.0.oldest_driver.cmp(&a.0.oldest_driver));
+        Ok(targets)
+    }
+
     pub(super) fn has_targets(&self) -> bool {
         match self {
             Self::Bundle(bundle) => bundle.target_names().next().is_some(),
@@ -62,14 +74,11 @@ impl<'a> Resolver<'a, '_> {
         architectures.retain(|it| it.is_intermediate() == intermediate);
         let mut first_miss = None;
         for architecture in architectures {
-            let identities = self.shipped.targets_for(&architecture);
-            let identities = identities.map_err(Miss::Damaged)?.into_iter();
-            let targets =
-                identities.filter_map(|it| Some((it.offline_target()?, Device::from(it))));
-            let mut targets = Vec::from_iter(targets);
-            // The newest compiler's binary is tried first.
-            targets.sort_by(|a, b| b.0.oldest_driver.cmp(&a.0.oldest_driver));
-            for (target, stand_in) in &targets {
+            for (target, stand_in) in &self
+                .shipped
+                .stand_ins(&architecture)
+                .map_err(Miss::Damaged)?
+            {
                 match self.of_target(query, card, target, stand_in).and_then(take) {
                     Ok(taken) => return Ok(taken),
                     Err(miss) => first_miss.get_or_insert(miss),

@@ -19,7 +19,6 @@ use crate::cache::{Absent, Cache, Offence, Quarantine, Unusable};
 use crate::compile::vendor::Vendor;
 use crate::format::bundle::Bundle;
 use crate::format::codec::FormatError;
-use crate::format::pack::Pack;
 use crate::model::architecture::{Architecture, Card};
 use crate::model::{
     Anchors, Binary, BinaryInfo, Device, Digest, Hasher, Identity, Provenance, Unit,
@@ -38,20 +37,6 @@ pub enum Shipped<'a> {
 }
 
 impl<'a> Shipped<'a> {
-    /// The entries of `packs` that are current for `bundle`.
-    pub fn in_packs(
-        packs: impl IntoIterator<Item = &'a Pack>,
-        bundle: &Bundle,
-    ) -> Result<Self, FormatError> {
-        let (mut binaries, mut devices) = (BTreeMap::new(), Vec::new());
-        for pack in packs {
-            let keys = pack.current(bundle)?.into_iter();
-            binaries.extend(keys.map(|(today, stored)| (today, &pack.entries[&stored].binary)));
-            devices.push(pack.device.identity.clone());
-        }
-        Ok(Self::Packs(binaries, devices))
-    }
-
     /// The devices that it has binaries for.
     pub fn devices(&self) -> Result<Vec<Identity>, FormatError> {
         match self {

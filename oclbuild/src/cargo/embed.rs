@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use oclbuild_core::compile::CompileError;
 use oclbuild_core::format::bundle::{Bundle, BundleData};
-use oclbuild_core::format::pack::Pack;
 use oclbuild_core::model::{Contradiction, Scope};
 use oclbuild_core::resolve::{Query, Resolver, Shipped};
 
@@ -13,7 +12,7 @@ use super::policy::Policy;
 use crate::analyze::Analysis;
 use crate::diagnostics::Report;
 use crate::error::Result;
-use crate::packs;
+use crate::packs::{self, Pack};
 use crate::precompile::{Compiled, Outcome, look_up};
 
 /// What `packs` have for the programs of `sources`, and a report of the programs that they lack

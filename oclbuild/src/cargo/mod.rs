@@ -22,7 +22,6 @@ use oclbuild_core::compile::vendor::Vendor;
 use oclbuild_core::format::bundle::Bundle;
 use oclbuild_core::format::codec;
 use oclbuild_core::model::Selector;
-use oclbuild_core::resolve::Shipped;
 use oclbuild_workers::{LOADER_VARIABLES, LocalDevice, Workers};
 
 use self::output::Output;
@@ -117,7 +116,7 @@ fn run(build: &Build, environment: &Environment) -> Result<()> {
     }
     let bytes = analysis.bundle.to_bytes();
     let sources = Bundle::open(&bytes)?;
-    let shipped = Shipped::in_packs(packs.iter().map(|it| &it.1), &sources)?;
+    let shipped = packs::shipped(packs.iter().map(|it| &it.1), &sources)?;
 
     let (mut compiled, mut probes) = (Vec::new(), Vec::new());
     if let Some((workers, _)) = &machine {

@@ -1,7 +1,7 @@
 //! The directives whose operands are expanded: which devices pass an `#if`, and how the text tells
 //! the device which of several expansions is its own.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::walk::{Result, Walk, mark};
 use crate::c::directive::{Directive, DirectiveKind, Header, INCLUDE_LEVEL};
@@ -104,7 +104,7 @@ impl Walk<'_> {
     /// expansions can only differ because some macro has another definition in each, so testing
     /// the marks of such macros is enough.
     pub fn selectors<T>(&mut self, expansions: &[(Condition, Expansion, T)]) -> Vec<String> {
-        let mut events = BTreeMap::new();
+        let mut events = HashMap::new();
         for &(history, event) in expansions.iter().flat_map(|it| &it.1.consulted) {
             let first = events.entry(history).or_insert(Some(event));
             first.take_if(|it| *it != event);

@@ -8,12 +8,11 @@ mod include;
 mod output;
 mod walk;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use self::output::Output;
-pub use self::output::{Piece, join};
+pub use self::output::{Output, Piece, join};
 use super::directive::Header;
 use super::logic::{Condition, Logic};
 use super::macros::Macros;
@@ -119,7 +118,7 @@ impl Flattened {
 impl Flattener<'_> {
     /// Joins `roots` in order, with their includes inlined.
     pub fn flatten(&self, roots: &[Arc<SourceFile>]) -> Result<Flattened, SourceError> {
-        let (mut program, marked) = walk::run(self, roots, &BTreeSet::new())?;
+        let (mut program, marked) = walk::run(self, roots, &HashSet::new())?;
         // Only the first walk can tell which definitions need a mark after them.
         if !marked.is_empty() {
             program = walk::run(self, roots, &marked)?.0;

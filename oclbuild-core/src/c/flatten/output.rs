@@ -45,12 +45,15 @@ pub fn join(defines: &Defines, pieces: &[Piece], files: &[&[u8]]) -> Option<Vec<
 
 /// Collects pieces.
 #[derive(Default)]
-pub(crate) struct Output {
+pub struct Output {
+    /// The pieces so far.
     pub pieces: Vec<Piece>,
+    /// The number of bytes that they stand for.
     pub size: usize,
 }
 
 impl Output {
+    /// Adds lines of our own.
     pub fn write(&mut self, text: &str) {
         self.size += text.len();
         match self.pieces.last_mut() {
@@ -59,6 +62,7 @@ impl Output {
         }
     }
 
+    /// Adds the bytes `span` of the `file`th file.
     pub fn copy(&mut self, file: usize, span: Range<usize>) {
         if !span.is_empty() {
             self.size += span.len();

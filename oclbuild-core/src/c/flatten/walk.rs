@@ -1,6 +1,6 @@
 //! The walk over a program's directives, in order and through every branch that a device can take.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Flattened, Flattener, Output, Stretch};
@@ -14,7 +14,7 @@ use crate::limits;
 
 pub(super) type Result<T = ()> = std::result::Result<T, SourceError>;
 /// The names of the macros whose definitions get a mark.
-pub(super) type Marked = BTreeSet<Arc<str>>;
+pub(super) type Marked = HashSet<Arc<str>>;
 
 /// The macro that tells the device which `#define` or `#undef` of `name` it has taken.
 pub(super) fn mark(name: &str) -> String {

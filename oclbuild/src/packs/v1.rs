@@ -7,19 +7,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::codec::{self, FormatError};
-use crate::c::directive::{Directive, DirectiveKind, Header};
-use crate::c::evaluate::arithmetic;
-use crate::c::lexer::{Lexeme, Lexer, TokenKind};
-use crate::c::logic::Condition;
-use crate::c::markers::{self, Step};
-use crate::c::{
+use oclbuild_core::c::directive::{Directive, DirectiveKind, Header};
+use oclbuild_core::c::evaluate::arithmetic;
+use oclbuild_core::c::lexer::{Lexeme, Lexer, TokenKind};
+use oclbuild_core::c::logic::Condition;
+use oclbuild_core::c::markers::{self, Step};
+use oclbuild_core::c::{
     Flattened, Includes, Location, Lookup, Output, Piece, Replay, SourceFile, predefined,
     stays_on_its_line,
 };
-use crate::format::bundle::Bundle;
-use crate::limits;
-use crate::model::*;
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::codec::{self, FormatError};
+use oclbuild_core::limits;
+use oclbuild_core::model::*;
 
 /// Six names and versions, the OpenCL C versions, and three lists of words.
 type IdentityRecord = ([String; 6], Vec<(u32, u32)>, [String; 3]);

@@ -1,14 +1,24 @@
 //! Packs: the binaries of one device and driver, in a file that travels with a crate.
+//!
+//! Users keep packs, so each version has frozen types of its own and is converted to the model at
+//! the edge.
+
+mod files;
+mod v1;
+mod v2;
+mod v3;
 
 use std::collections::BTreeMap;
 use std::iter;
 
-use super::archive::{Format, Items, tagged};
-use super::bundle::Bundle;
-use super::codec::{self, FormatError};
-use super::{pack_v1, pack_v2, pack_v3};
-use crate::model::architecture::probe_key;
-use crate::model::{Binary, Device, Digest, Unit};
+use oclbuild_core::format::archive::{Format, Items, tagged};
+use oclbuild_core::format::bundle::Bundle;
+use oclbuild_core::format::codec::{self, FormatError};
+use oclbuild_core::model::architecture::probe_key;
+use oclbuild_core::model::{Binary, Device, Digest, Unit};
+use oclbuild_core::resolve::Shipped;
+
+pub use self::files::{BadPack, ENDING, FOLDER, file_name, files_in, read};
 
 /// One binary in a pack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,9 +47,9 @@ type Encoder = fn(&Binary) -> Vec<u8>;
 
 /// For each version from 1 on, the tag of its entries and how their binaries are laid out.
 const VERSIONS: [(u8, Decoder, Encoder); 3] = [
-    (b'e', pack_v1::decode_binary, pack_v1::encode_binary),
-    (b'b', pack_v2::decode_binary, pack_v2::encode_binary),
-    (b'c', pack_v3::decode_binary, pack_v3::encode_binary),
+    (b'e', v1::decode_binary, v1::encode_binary),
+    (b'b', v2::decode_binary, v2::encode_binary),
+    (b'c', v3::decode_binary, v3::encode_binary),
 ];
 
 impl Pack {
@@ -65,7 +75,7 @@ impl Pack {
         if archive.bytes().len() != bytes.len() {
             return Err(FormatError::Damaged("other bytes follow its end"));
         }
-        let device = pack_v1::decode_identity(archive.get(b"d")?.ok_or(MALFORMED)?)?.into();
+        let device = v1::decode_identity(archive.get(b"d")?.ok_or(MALFORMED)?)?.into();
         let mut entries = BTreeMap::new();
         for (version, (tag, decode, _)) in (1..).zip(VERSIONS) {
             for key in archive.names(tag) {
@@ -88,10 +98,7 @@ impl Pack {
 
     /// The pack's bytes, in the oldest version that can hold its entries.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut items = Items::from([(
-            b"d".to_vec(),
-            pack_v1::encode_identity(&self.device.identity),
-        )]);
+        let mut items = Items::from([(b"d".to_vec(), v1::encode_identity(&self.device.identity))]);
         for (key, entry) in &self.entries {
             let (tag, _, encode) = VERSIONS[entry.version as usize - 1];
             let label = codec::encode(&(&entry.bundle, &entry.program));
@@ -123,7 +130,7 @@ impl Pack {
                 code: None,
                 ..record.unit
             };
-            let version_1 = iter::once_with(|| pack_v1::unit(bundle, name, &version_2));
+            let version_1 = iter::once_with(|| v1::unit(bundle, name, &version_2));
             let version_1 = version_1.take(has_version_1.into()).flatten();
             let mut stored = ([today, key(&version_2)].into_iter())
                 .chain(version_1.map(|it| key(&it)))
@@ -134,4 +141,18 @@ impl Pack {
         keys.extend(self.entries.contains_key(&probe).then_some((probe, probe)));
         Ok(keys)
     }
+}
+
+/// The entries of `packs` that are current for `bundle`.
+pub fn shipped<'a>(
+    packs: impl IntoIterator<Item = &'a Pack>,
+    bundle: &Bundle,
+) -> Result<Shipped<'a>, FormatError> {
+    let (mut binaries, mut devices) = (BTreeMap::new(), Vec::new());
+    for pack in packs {
+        let keys = pack.current(bundle)?.into_iter();
+        binaries.extend(keys.map(|(today, stored)| (today, &pack.entries[&stored].binary)));
+        devices.push(pack.device.identity.clone());
+    }
+    Ok(Shipped::Packs(binaries, devices))
 }

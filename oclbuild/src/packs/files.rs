@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use oclbuild_core::format::codec::FormatError;
-use oclbuild_core::format::pack::Pack;
 use oclbuild_core::model::Device;
 
+use super::Pack;
 use crate::analyze::is_hidden;
 
 /// The name of that folder.

@@ -1,9 +1,9 @@
 //! Version 3 of packs. Its keys leave out comments and layout, so to a binary of version 2 it adds
 //! the anchors that keep the log's lines right.
 
-use super::codec::{self, FormatError};
-use super::pack_v2;
-use crate::model::{Anchor, Anchors, Binary, Digest};
+use super::v2;
+use oclbuild_core::format::codec::{self, FormatError};
+use oclbuild_core::model::{Anchor, Anchors, Binary, Digest};
 
 /// The digest of the compiled text. Then for each place in the log, the offsets around it, and the
 /// number of the token that it points at with the offset into that.
@@ -13,13 +13,13 @@ pub(super) fn encode_binary(binary: &Binary) -> Vec<u8> {
     let Anchors { text, list } = &binary.info.anchors;
     let list = list.iter().map(|it| (it.start, it.end, it.token));
     let record: AnchorsRecord = (text.0, list.collect());
-    [codec::encode(&record), pack_v2::encode_binary(binary)].concat()
+    [codec::encode(&record), v2::encode_binary(binary)].concat()
 }
 
 pub(super) fn decode_binary(bytes: &[u8]) -> Result<Binary, FormatError> {
     let ((text, list), rest): (AnchorsRecord, _) = codec::decode(bytes)?;
     let anchor = |(start, end, token)| Anchor { start, end, token };
-    let mut binary = pack_v2::decode_binary(rest)?;
+    let mut binary = v2::decode_binary(rest)?;
     binary.info.anchors = Anchors {
         text: Digest(text),
         list: list.into_iter().map(anchor).collect(),

@@ -1,9 +1,9 @@
 //! Version 2 of packs. To a binary of version 1 it adds the extensions that the source tests and
 //! what the compiler did not confirm.
 
-use super::codec::{self, FormatError};
-use super::pack_v1;
-use crate::model::{Binary, Contradiction};
+use super::v1;
+use oclbuild_core::format::codec::{self, FormatError};
+use oclbuild_core::model::{Binary, Contradiction};
 
 /// A kernel, and the type or declaration that differs.
 type ContradictionRecord = (String, String);
@@ -15,7 +15,7 @@ pub(super) fn encode_binary(binary: &Binary) -> Vec<u8> {
         .collect();
     [
         codec::encode(&(&binary.info.tested, list)),
-        pack_v1::encode_binary(binary),
+        v1::encode_binary(binary),
     ]
     .concat()
 }
@@ -23,7 +23,7 @@ pub(super) fn encode_binary(binary: &Binary) -> Vec<u8> {
 pub(super) fn decode_binary(bytes: &[u8]) -> Result<Binary, FormatError> {
     let ((tested, list), rest): ((Vec<String>, Vec<ContradictionRecord>), _) =
         codec::decode(bytes)?;
-    let mut binary = pack_v1::decode_binary(rest)?;
+    let mut binary = v1::decode_binary(rest)?;
     binary.info.tested = tested;
     binary.info.contradictions = list
         .into_iter()
