@@ -109,6 +109,11 @@ def _clean_build(profile: str, record: Record, _: str) -> float | None:
     return record.cargo.ratio(f"{case}/minimal", f"{case}/dependencies", "process")
 
 
+def _checked(record: Record, driver: str) -> float | None:
+    cases = "darktable/edit-kernel/check", "darktable/edit-kernel/auto"
+    return record.cargo.ratio(*cases, "edit") if driver == "pocl" else None
+
+
 def _from_cache(figures: Figures) -> float | None:
     floors = "cached-floor|cached-floor-threads"
     ratios = (
@@ -225,13 +230,7 @@ _ON_DRIVERS = {
             _ratio("darktable/rebuild/release", "darktable/build/release", "process"),
             "%",
         ),
-        Goal(
-            "After an edit: mode `check` ÷ precompiling",
-            "≤",
-            {"pocl": 100 / 3},
-            _ratio("darktable/edit/check", "darktable/edit/release", "process"),
-            "%",
-        ),
+        Goal("`cargo check` after an edit: mode `check` ÷ `auto`", "≤", 100 / 3, _checked, "%"),
         Goal("Time: 1,000 programs ÷ 100", "≤", 10, _ratio(*_GROWTH, "process")),
         Goal("The script's memory: 1,000 programs ÷ 100", "≤", 10, _ratio(*_GROWTH, "own_kib")),
         Goal("The largest process's memory: 1,000 ÷ 100", "≤", 10, _ratio(*_GROWTH, "largest_kib")),

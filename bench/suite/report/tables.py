@@ -79,9 +79,7 @@ def builds(columns: list[Figures]) -> Table:
         "One after another": "build/serial",
         "Rebuild": "rebuild/release",
         "Rebuild, debug": "rebuild/debug",
-        "Comment": "comment/release",
         "Edit": "edit/release",
-        "Edit, mode `check`": "edit/check",
     }
 
     def row(figures: Figures, name: str) -> list[str]:
@@ -124,6 +122,14 @@ def cargo(figures: Figures) -> Table:
             figures.time("darktable/bindings/debug", it),
         ]
         for it in ("with", "without")
+    ]
+    rows += [
+        [f"`cargo check` on PoCL after {label}", figures.time(f"darktable/{case}", metric)]
+        for label, case, metric in (
+            ("an edit to a kernel of darktable", "edit-kernel/auto", "edit"),
+            ("the same edit, in the mode `check`", "edit-kernel/check", "edit"),
+            ("an edit to a comment in its common.h", "edit-comment/auto", "process"),
+        )
     ]
     rows += [["Other crates that the runtime links", count("linked")]]
     rows += [["The same, with macros and build dependencies", count("built")]]

@@ -40,7 +40,7 @@ def draw(record: Record) -> str:
         ),
         (
             "The build script alone, with an empty OUT_DIR. A first build has an empty cache, a "
-            "rebuild a full one, and an edit changes code or a comment. One after another is the "
+            "rebuild a full one, and an edit changes one program. One after another is the "
             "same compiles in one process. Cargo builds the script unoptimised in both profiles.",
             tables.builds(exact),
         ),
