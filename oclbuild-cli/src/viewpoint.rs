@@ -43,7 +43,7 @@ impl Viewpoint {
     pub fn device(&self, environment: &Environment) -> Result<Identity> {
         let jobs = Jobs::new(Some(1));
         let machine = Machine::for_either(self.target.as_ref(), &self.choice, jobs, environment)?;
-        // Of equals, the first is wanted.
+        // `max_by_key` takes the last of equal devices, so the list is reversed to get the first.
         let best = machine
             .devices
             .iter()

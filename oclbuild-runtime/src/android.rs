@@ -10,6 +10,11 @@ const VARIABLE: &str = "OPENCL_DYLIB_PATH";
 
 oclbuild_workers::before_main!(NAME_THE_LIBRARY = name_the_library);
 
+/// Refers to the static above, without which the linker might leave it out.
+pub(crate) fn keep_linked() {
+    std::hint::black_box(&NAME_THE_LIBRARY);
+}
+
 extern "C" fn name_the_library() {
     if env::var_os(VARIABLE).is_none() {
         // SAFETY: an executable has only one thread yet. A shared library may be loaded among

@@ -106,6 +106,8 @@ impl Bundle {
         mut devices: Vec<DeviceId>,
         settings: &Settings,
     ) -> Result<Library> {
+        #[cfg(any(target_os = "android", all(test, target_os = "linux")))]
+        crate::android::keep_linked();
         devices.retain(|&id| settings.device.is_none_or(|only| only.id() == id.0));
         if devices.is_empty() {
             return Err(Error::NoDevice(

@@ -208,7 +208,7 @@ impl Library {
     /// Loads a program for a caller who is waiting, ahead of any preparation.
     fn load_now(&self, definition: Definition, found: Option<Found>) -> Result<Program> {
         let load = || Program::load(&self.loader, definition, found);
-        self.preparations.ahead(load)
+        self.preparations.with_priority(load)
     }
 
     /// Loads a program that was defined at run time, unless the same one has that name already.

@@ -38,7 +38,7 @@ impl Library {
         // The caller is waiting, so this queue gives way to nobody.
         let queue = self.queue(definitions, Arc::default());
         self.preparations
-            .ahead(|| queue.run(&self.loader, threads::for_driver()));
+            .with_priority(|| queue.run(&self.loader, threads::for_driver()));
         queue.wait()
     }
 

@@ -121,7 +121,7 @@ impl Library {
 #[derive(Default)]
 pub(crate) struct Preparations {
     queues: Mutex<Vec<Weak<Queue>>>,
-    /// The number of calls of [`Self::ahead`] that are under way.
+    /// The number of calls of [`Self::with_priority`] that are under way.
     urgent_callers: Arc<AtomicUsize>,
 }
 
@@ -133,7 +133,7 @@ impl Preparations {
     }
 
     /// Does `work`, for which a caller is waiting. Meanwhile no preparation starts another program.
-    pub fn ahead<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn with_priority<T>(&self, work: impl FnOnce() -> T) -> T {
         self.urgent_callers.fetch_add(1, Relaxed);
         let done = work();
         self.urgent_callers.fetch_sub(1, Relaxed);

@@ -24,7 +24,7 @@ struct Shared {
     /// Asked of the driver at first need, under the lock of `state`.
     kernel_names: OnceLock<Vec<String>>,
     state: Mutex<State>,
-    // Last, so that the context outlives the program.
+    // Fields are dropped in order, and the loader's context must outlive the program in `state`.
     loader: Arc<Loader>,
 }
 
@@ -193,12 +193,11 @@ impl Program {
     }
 
     /// A fresh kernel and its required work-group size, if its compiler has confirmed the signature
-    /// that a launcher was generated for. `expected` is the size that the build read.
+    /// that a launcher was generated for.
     pub(crate) fn typed_kernel(
         &self,
         name: &str,
         fingerprint: u64,
-        expected: Option<[usize; 3]>,
     ) -> Result<(Kernel, Option<[usize; 3]>)> {
         let definition @ Definition { record, text, .. } = &self.0.definition;
         let refuse = |cause| {
@@ -222,12 +221,10 @@ impl Program {
                 found.cause
             ));
         }
-        // Some drivers forget the size when they load a binary.
+        // Some drivers forget the size when they load a binary, so the one that the build read serves.
         let size_in = |it: &Definition| Some(it.record.sizes.get(name)?.map(|it| it as usize));
         let own = size_in(definition);
-        let expected = own
-            .or(expected)
-            .filter(|_| matches!(text, Text::Embedded(_)));
+        let expected = own.filter(|_| matches!(text, Text::Embedded(_)));
         let required = ClProgram::required_size(kernel.get(), built.device).or(expected);
         let is_shared = definition.parts().all(|it| size_in(it) == own);
         Ok((kernel, required.filter(|_| is_shared)))

@@ -81,10 +81,10 @@ impl Library {
         let made = Vec::from_iter(lock(&self.made).values().cloned());
         for old in made.iter().map(Program::definition) {
             if let Some((base, additions)) = &old.call {
-                rebuild(
-                    self.specialised_in(Some(fresh), &old.name, base, additions)?,
-                    old,
-                )?;
+                let specialised_in = |it| self.specialised_in(it, &old.name, base, additions);
+                let definition = specialised_in(Some(fresh))?;
+                check_interface(&specialised_in(self.loader.bundle)?, &definition)?;
+                rebuild(definition, old)?;
             }
         }
         *lock(&self.sources) = Some(fresh);

@@ -4,10 +4,12 @@
 //! so a later start finds it without reading any source. The other comes from the slice's own text,
 //! so it survives an edit to another kernel.
 
+use oclbuild_core::model::Provenance;
+
 use crate::definition::Definition;
 use crate::error::for_log;
 use crate::loader::Found;
-use crate::{Library, Origin, Program, Result, lock};
+use crate::{Library, Miss, Origin, Program, Result, lock};
 
 impl Library {
     /// A built program that holds `kernel` of the program `name`: that program, or a slice of it.
@@ -23,14 +25,14 @@ impl Library {
         }
         let whole = self.definition(name)?;
         let found = loader.look_up(&whole, &[])?;
-        // We do not read C++, and unlike devices may each have a text of their own.
-        let is_readable = whole.others.is_empty() && !whole.record.unit.is_cpp();
-        if loader.cutting.is_on && is_readable && found.origin != Origin::Embedded {
+        // The cutter does not read C++, and needs all devices to share one text.
+        let can_be_cut = whole.others.is_empty() && !whole.record.unit.is_cpp();
+        if loader.cutting.is_on && can_be_cut && found.origin != Origin::Embedded {
             let slot = lock(&self.slices).entry(key).or_default().clone();
             let slot = &mut *lock(&slot);
             if slot.is_none() {
-                let load = || self.slice(whole.clone(), kernel, found.needs_source());
-                match self.preparations.ahead(load) {
+                let load = || self.slice(whole.clone(), kernel, found.provenance());
+                match self.preparations.with_priority(load) {
                     Ok(slice) => *slot = slice,
                     Err(why) => log::info!("no slice of `{kernel}`: {}", for_log(&why)),
                 }
@@ -42,19 +44,20 @@ impl Library {
         self.load(whole, Some(found))
     }
 
-    /// The slice of `kernel` from the cache or, if the caller `may_compile`, from source.
+    /// The slice of `kernel`, unless its program has a better binary: `whole` is the provenance of
+    /// that, if there is one. So a slice is compiled only where its program would have to be.
     fn slice(
         &self,
         mut definition: Definition,
         kernel: &str,
-        may_compile: bool,
+        whole: Option<Provenance>,
     ) -> Result<Option<Program>> {
         definition.record.unit.kernels = Some([kernel.to_owned()].into());
         let found = self.loader.look_up(&definition, &[])?;
-        let program = match found.needs_source() {
-            false => Some(Program::load(&self.loader, definition, Some(found))?),
-            true if may_compile => self.cut_and_load(definition, found)?,
-            true => None,
+        let program = match found.provenance() {
+            own if own < whole => None,
+            Some(_) => Some(Program::load(&self.loader, definition, Some(found))?),
+            None => self.cut_and_load(definition, found)?,
         };
         // The whole program says best why a kernel is missing.
         Ok(program.filter(|it| it.kernel_names().any(|name| name == kernel)))
@@ -72,7 +75,14 @@ impl Library {
         (unit.source, unit.code) = (source, Some(code));
         // The sizes are those of all the program's kernels, and do not change what this one does.
         unit.work_groups.clear();
-        if loader.copy_cached(&by_text, &definition) {
+        // The quarantine knows a bad binary only by the first key, so its copy has to go.
+        if let Origin::Source {
+            cache: Miss::RefusedBefore | Miss::CrashedBefore,
+            ..
+        } = found.origin
+        {
+            loader.remove_cached(&by_text);
+        } else if loader.copy_cached(&by_text, &definition) {
             return Program::load(loader, definition, None).map(Some);
         }
 
@@ -83,7 +93,9 @@ impl Library {
         }
         found.source = Some(slice.source);
         let program = Program::load(loader, definition, Some(found))?;
-        loader.copy_cached(program.definition(), &by_text);
+        if !loader.needs_source(program.definition()) {
+            loader.copy_cached(program.definition(), &by_text);
+        }
         Ok(Some(program))
     }
 }

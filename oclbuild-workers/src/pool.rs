@@ -1,7 +1,7 @@
 //! Keeps workers for reuse, and decides when to start another.
 
 use std::collections::HashMap;
-use std::sync::{Condvar, Mutex, MutexGuard, RwLock};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 
 use oclbuild_core::Environment;
@@ -14,7 +14,6 @@ use crate::scratch::Scratch;
 
 /// Nobody waits longer than this for a turn, so a start that hangs holds up no other.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-const NO_PANIC: &str = "nothing panics under this lock";
 
 /// A place in line, for a driver that opens one context at a time. If 16 workers start together on
 /// such a driver, each is ready only when nearly all are. So they start one after another: the
@@ -66,7 +65,7 @@ impl Pool {
 
     /// Locks the state. Those in line are woken, and look at it again once it is unlocked.
     fn state(&self) -> MutexGuard<'_, State> {
-        let state = self.state.lock().expect(NO_PANIC);
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         self.changed.notify_all();
         state
     }
@@ -100,7 +99,7 @@ impl Pool {
             let waited = self
                 .changed
                 .wait_timeout_while(state, LONGEST_WAIT, must_wait);
-            state = waited.expect(NO_PANIC).0;
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
             state.waiting.retain(|it| *it != rank);
             self.changed.notify_all();
         }

@@ -142,7 +142,8 @@ impl Precompiler<'_> {
                     Some(lacking) => Outcome::Skipped(lacking.to_owned()),
                     None => self.obtain((&bundle, program, record), &query, resolver, compiler)?,
                 };
-                // Such a driver closes contexts in turn as well, which can overlap the last compiles.
+                // A driver that opens one context at a time also closes one at a time. Ending idle
+                // workers now lets that overlap with the last compiles.
                 if Vendor::of(&device.identity).opens_contexts_in_turn
                     && begun.load(Relaxed) == tasks.len()
                 {

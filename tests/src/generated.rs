@@ -22,7 +22,6 @@ pub struct Binding {
     /// The name of its kernel.
     pub kernel: &'static str,
     fingerprint: u64,
-    required: [usize; 3],
     /// The Rust type of each argument of the kernel; for a buffer, that of its elements.
     pub arguments: Vec<String>,
 }
@@ -36,16 +35,13 @@ impl Binding {
     /// `text` starts at the name of the program, in the call of `Launcher::new`.
     fn parse(text: &str) -> Option<Self> {
         let mut strings = text.split('"').skip(1).step_by(2);
-        let fingerprint = between(text, "\", 0x", ",")?.replace('_', "");
-        let required = between(text, ", [", "]")?.split(", ");
-        let required: Vec<_> = required.flat_map(str::parse).collect();
+        let fingerprint = between(text, "\", 0x", ")")?.replace('_', "");
         let arguments = between(text, "__rt::Geometry,", ") -> ")?.lines();
         let arguments = arguments.filter_map(|line| between(line, ": ", ","));
         Some(Self {
             program: strings.next()?.to_owned(),
             kernel: strings.next()?.to_owned().leak(),
             fingerprint: u64::from_str_radix(&fingerprint, 16).ok()?,
-            required: required.try_into().ok()?,
             arguments: arguments
                 .map(|it| between(it, "<", ">").unwrap_or(it).replace("__types::", ""))
                 .collect(),
@@ -54,13 +50,7 @@ impl Binding {
 
     /// Does what the generated `new` does.
     pub fn launcher(&self, source: &dyn KernelSource) -> Result<Launcher> {
-        Launcher::new(
-            source,
-            &self.program,
-            self.kernel,
-            self.fingerprint,
-            self.required,
-        )
+        Launcher::new(source, &self.program, self.kernel, self.fingerprint)
     }
 }
 

@@ -140,7 +140,9 @@ fn fragments_templates_and_odd_settings_have_no_false_error() {
         .file("more kernels/größe.cl", main)
         .file(
             "more kernels/parts/outer.h",
-            "#include \"beside.h\"\n#define N 3\n#include \"inner.cl\"\n",
+            "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\
+             #include \"beside.h\"\n#define N 3\n#include \"inner.cl\"\n\
+             #ifdef __cplusplus\n}\n#endif\n",
         )
         .file("more kernels/parts/beside.h", "typedef real wide;\n")
         .file(

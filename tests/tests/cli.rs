@@ -233,10 +233,10 @@ fn every_bundle_of_a_file_is_found_among_false_matches() {
 
     let (mut altered, mut newer) = (app.clone(), app.clone());
     *altered.last_mut().unwrap() ^= 1;
-    newer[16] = 3;
+    newer[16] = 99;
     for (bytes, cause) in [
         ([&library[..], &altered].concat(), "damaged"),
-        (newer, "format version 3"),
+        (newer, "format version 99"),
         (app[..app.len() - 1].to_vec(), "no whole bundle"),
         (Vec::new(), "no whole bundle"),
     ] {

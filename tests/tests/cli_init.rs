@@ -130,7 +130,7 @@ fn a_refusal_writes_nothing() {
             "build-dependencies = 1\n[package]\n",
             GIT,
             3,
-            "add that by hand",
+            "add it by hand",
         ),
     ] {
         let project = with_manifest(manifest);

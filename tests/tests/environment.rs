@@ -95,7 +95,7 @@ fn fast_math_in_intels_file_or_variable_gets_a_binary_of_its_own() {
     project
         .run(&["k"])
         .says("k = 1 from Source")
-        .says("cl.cfg:CL_CONFIG_USE_FAST_RELAXED_MATH=");
+        .says("vendor variables is \"cl.cfg:CL_CONFIG_USE");
     project.build().succeeds().says("intel/cl.cfg\n");
     project.run(&["k"]).says("k = 1 from Embedded");
 }

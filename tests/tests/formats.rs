@@ -122,7 +122,7 @@ fn readers_survive_damage_even_under_a_valid_checksum() {
     read_whole(&whole).unwrap();
     let format = Format {
         magic: Bundle::MAGIC,
-        version: 2,
+        version: whole[Bundle::MAGIC.len()].into(),
     };
     let archive = format.open(&whole).unwrap();
     let names =
@@ -157,7 +157,7 @@ fn readers_survive_damage_even_under_a_valid_checksum() {
 fn a_claim_of_a_huge_size_is_refused() {
     assert_eq!(codec::decompress(&[0xff; 40]), Err(FormatError::TooLarge));
     let terabyte_of_log = [
-        &[0; 34][..],
+        &[0; 33][..],
         &[0x80, 0x80, 0x80, 0x80, 0x80, 0x20],
         &[0; 40],
     ]

@@ -338,7 +338,7 @@ fn require_needs_a_device() {
         .set("OCLBUILD_PRECOMPILE", "always")
         .build()
         .fails()
-        .says("use auto, require, never or locked");
+        .says("use auto, require, check, never or locked");
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn check_lists_the_files_that_it_passed_over() {
         .file("kernels/part.cl", kernel_source("part", 1))
         .file("kernels/helpers.cl", "int one(void) { return 1; }\n");
     let text = project.cli("check").succeeds().says("passed over").text();
-    for (file, reason) in [("part.cl", "include"), ("helpers.cl", "no kernel")] {
+    for (file, reason) in [("part:", "include"), ("helpers:", "no kernel")] {
         assert!(
             text.lines()
                 .any(|it| it.contains(file) && it.contains(reason)),
@@ -83,8 +83,9 @@ fn a_crate_with_no_program_fails_check_and_pack() {
 fn the_command_says_when_the_kernel_folder_is_unread() {
     let project = Project::with_two_programs(&[Oclgrind]);
     let declared = "[[program]]\nname = 'one'\nfiles = ['kernels/one.cl']\n";
-    project.file("oclbuild.toml", declared);
-    for command in ["check", "pack"] {
+    project.file("more/three.cl", kernel_source("three", 3));
+    for (command, dirs) in [("check", ""), ("pack", ""), ("pack", "dirs = ['more']\n")] {
+        project.file("oclbuild.toml", format!("{dirs}{declared}"));
         project
             .cli(command)
             .succeeds()

@@ -192,6 +192,27 @@ fn a_slice_is_compiled_once_and_survives_an_edit_to_another_kernel() {
 }
 
 #[test]
+fn a_warmed_program_takes_the_place_of_a_cached_slice() {
+    let project = unbuilt(Oclgrind);
+    project.run(&["a", "--holder=a"]).says("holds a\n");
+    project.file("oclbuild.toml", "dirs = ['kernels']");
+    project.file("Cargo.toml", "[package]\nname = 'app'\n");
+    project.cli("warm").succeeds();
+    let run = project.run(&["a", "--holder=a"]);
+    run.says("a = 1 from Cache").says("holds a b c\n");
+}
+
+#[test]
+fn a_refused_slice_leaves_no_copy_in_the_cache() {
+    let mut project = unbuilt(Oclgrind);
+    project.run(&["a"]).says("a = 1 from Source");
+    project.set("FAULTS", "binary-create=refuse");
+    project.run(&["a"]).says("the driver refused the binary");
+    project.run(&["a"]).says("at an earlier start");
+    assert!(project.cache_files("bin").is_empty());
+}
+
+#[test]
 fn a_slice_that_can_see_its_lines_does_not_survive_their_move() {
     let project = unbuilt(Oclgrind);
     for (start, expected) in [("", "a = 1 from Source"), ("\n\n\n", "a = 2 from Source")] {

@@ -24,7 +24,7 @@ fn a_template_is_embedded_and_passed_over() {
     let config = "[[program]]\nname = 'k'\nparameters = ['TENS', 'ONES']";
     project.file("oclbuild.toml", config);
     assert_eq!(project.build().succeeds().warnings(), "");
-    let passed = "passed over k.cl: it is a template, which takes TENS, ONES";
+    let passed = "passed over k: it is a template, which takes TENS, ONES";
     project.cli("check").succeeds().says(passed);
     project.cli("pack").succeeds().says("1 binary");
     project.cli("warm").succeeds().says("1 already there");
@@ -220,6 +220,22 @@ fn a_pattern_reaches_many_programs_and_their_own_entries_win() {
     project.build().succeeds();
     let run = project.run(&["k", "a", "b", "--specialize=blas/c N=4", "tuned:c"]);
     run.says("k = 1").says("a = 2").says("b = 3").says("c = 8");
+
+    let when = "[[program.when]]\nlacks = 'cl_none'\ndefines = { V = 5 }\n[defines]";
+    project.file("oclbuild.toml", config.replace("[defines]", when));
+    project.build().succeeds();
+    project.run(&["a", "b"]).says("a = 5").says("b = 3");
+
+    // The one mention of the parameter may be in the header that is missing.
+    project.file(
+        "kernels/blas/c.cl",
+        "#include \"gone.h\"\n".to_owned() + &kernel_source("c", 1),
+    );
+    project
+        .build()
+        .fails()
+        .says("gone.h")
+        .never_says("mentions");
 }
 
 #[test]

@@ -67,7 +67,9 @@ fn extract(bytes: &[u8], folder: &Path) -> Result<()> {
         fs::create_dir_all(path("cl").parent().unwrap_or(folder))?;
         fs::write(path("cl"), bundle.source(name, &record.unit)?.text)?;
         options = record.unit.options_for(&[&device]);
-        let key = record.unit.key(&options, &Device::from(device.clone()).target());
+        let key = record
+            .unit
+            .key(&options, &Device::from(device.clone()).target());
         let embedded = bundle.binary(&key)?.map(<[u8]>::to_vec);
         if let Some(packed) = embedded.or_else(|| Some(cache.binary(&key).ok()?.compressed)) {
             let binary = codec::decompress(&packed)?;

@@ -121,7 +121,8 @@ fn check(
         });
         lines.push((bundle, name, cells.collect()));
     }
-    // Only a crate's folder has such faults, and it has one bundle.
+    // Programs that could not even be read get a row too. Those occur only when the input is a
+    // crate's folder, which has just one bundle.
     for (name, cause) in faults.failing_programs() {
         let cells = vec![("error", cause.to_owned()); machine.devices.len()];
         let place = lines.partition_point(|(_, other, _)| *other < name);
@@ -169,7 +170,7 @@ fn check(
             reasons.extend(bundle.not_a_program(name)?.map(|it| (name, it.to_string())));
         }
         for (name, reason) in reasons {
-            passed += &format!("passed over {name}.cl: {reason}\n");
+            passed += &format!("passed over {name}: {reason}\n");
             others.push(json!({ "name": name, "reason": reason }));
         }
     }

@@ -127,7 +127,12 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
         || !plain.scope.branches.is_empty() && plain.scope.branch.is_none();
     let device = (varies || viewpoint.names_a_device()).then(|| viewpoint.device(environment));
     let device = device.transpose()?;
-    let (unit, source) = select(bundle, name, &additions, device.as_ref())?;
+    let selected = select(bundle, name, &additions, device.as_ref());
+    if selected.is_err() {
+        // A variant whose source cannot be read is not in the bundle either.
+        faults.conclude()?;
+    }
+    let (unit, source) = selected?;
 
     let options = unit.options_for(&Vec::from_iter(&device));
     // A compiler that accepts everything sees what a real one sees on its first attempt.

@@ -8,7 +8,6 @@ use oclbuild::stages::{Compiled, Outcome, replace_file};
 use oclbuild_core::Environment;
 use oclbuild_core::compile::Emit;
 use oclbuild_core::model::Device;
-use oclbuild_core::resolve::Shipped;
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use oclbuild::stages::{Jobs, RECORDS};
+use oclbuild_core::format::bundle::crate_of;
 use serde_json::json;
 
 use crate::answer::{Answer, Result, Status};
@@ -33,7 +34,6 @@ pub fn run(
     }
     let (bundles, _) = input.read(&Jobs::new(None))?;
     // One crate's stale record is often another's good one.
-    let crate_of = |id: &str| id.split('/').next().unwrap_or_default().to_owned();
     if bundles
         .iter()
         .any(|it| crate_of(&it.id) != crate_of(&bundles[0].id))

@@ -36,8 +36,17 @@ fn places(text: &[u8]) -> Vec<Place> {
     }))
 }
 
-/// Each `:line:column` in `log`: the offsets around its two numbers, and the numbers.
-fn positions(log: &str) -> impl Iterator<Item = (usize, usize, u32, u32)> {
+/// A `line:column` in a log.
+struct Position {
+    /// The offsets in the log between which it stands.
+    start: usize,
+    end: usize,
+    line: u32,
+    column: u32,
+}
+
+/// Each position that follows a colon in `log`.
+fn positions(log: &str) -> impl Iterator<Item = Position> {
     log.match_indices(':').filter_map(|(colon, _)| {
         let number_at = |start: usize| {
             let digits = log[start..].bytes().take_while(u8::is_ascii_digit).count();
@@ -45,7 +54,12 @@ fn positions(log: &str) -> impl Iterator<Item = (usize, usize, u32, u32)> {
         };
         let (line, middle) = number_at(colon + 1)?;
         let (column, end) = number_at(log[middle..].starts_with(':').then_some(middle + 1)?)?;
-        Some((colon + 1, end, line, column))
+        Some(Position {
+            start: colon + 1,
+            end,
+            line,
+            column,
+        })
     })
 }
 
@@ -65,7 +79,12 @@ impl Anchors {
             by_position.entry(position).or_insert(index);
         }
         let files = HashSet::<&str>::from_iter(by_position.keys().map(|it| it.0));
-        let anchor = |(start, end, line, column): (usize, usize, u32, u32)| {
+        let anchor = |Position {
+                          start,
+                          end,
+                          line,
+                          column,
+                      }| {
             // A place in any other file, such as the driver's header, never moves.
             let is_named = |file: &&&str| !file.is_empty() && log[..start - 1].ends_with(**file);
             let file = *files.iter().filter(is_named).max_by_key(|it| it.len())?;

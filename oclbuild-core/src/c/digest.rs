@@ -25,7 +25,8 @@ use crate::model::{CodeDigests, Detail, Digest, Hasher};
 #[derive(Debug)]
 pub(super) struct FileDigests {
     code: CodeDigests,
-    /// Whether it has a word to which `##` could add the rest of one of [`Detail::WORDS`].
+    /// Whether it has the start of one of [`Detail::WORDS`], such as `__LI`, which `##` could
+    /// complete to `__LINE__`.
     has_first_piece: bool,
 }
 
@@ -36,8 +37,8 @@ impl Directive {
             [line, file] if line.kind == TokenKind::Number && file.kind == TokenKind::Literal))
     }
 
-    /// Whether space before its token at `index` always counts. It does in free text, as of
-    /// `#pragma` or `#error`, and in telling `#define F (x)` from `#define F(x)`.
+    /// Whether a space before its token at `index` is part of its meaning. That is so in the free
+    /// text of `#pragma` or `#error`, and between `#define F (x)` and `#define F(x)`.
     fn minds_space_at(&self, index: usize) -> bool {
         match self.kind {
             DirectiveKind::Define(_) => index == 2 && self.tokens[index].symbol == b'(',

@@ -257,7 +257,10 @@ impl Logic {
             let atom = diagram.atoms[atom - 1].clone();
             let rank = |next: Condition, answer: bool| {
                 let is_plausible = diagram.nodes[next.0 as usize].is_plausible;
-                (is_plausible && atom.expected != Some(!answer), next.0 != 0)
+                (
+                    is_plausible && atom.expected != Some(!answer),
+                    next != Condition::NEVER,
+                )
             };
             let answer = rank(yes, true) > rank(no, false);
             condition = if answer { yes } else { no };
@@ -305,7 +308,7 @@ pub struct Case<'a> {
 impl Case<'_> {
     /// Whether `condition` holds. From now on all devices of the case agree on that.
     pub fn holds(&mut self, condition: Condition) -> bool {
-        if condition.0 == 1 {
+        if condition == Condition::ALWAYS {
             return true;
         }
         let logic = self.logic;

@@ -9,7 +9,8 @@ use std::time::SystemTime;
 use super::Cache;
 use crate::model::Digest;
 
-pub(super) const NOTES: &str = "notes";
+/// The folder of the quarantine's files.
+pub(super) const QUARANTINE: &str = "notes";
 
 /// A kind of file in the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -74,7 +74,7 @@ impl Cache {
                 self.store.join(&name[..2])
             }
             FileType::Refused | FileType::Crashed | FileType::Loading | FileType::Passed => {
-                self.store.join(files::NOTES)
+                self.store.join(files::QUARANTINE)
             }
         }
         .join(name)

@@ -105,7 +105,7 @@ impl State {
 impl Quarantine {
     /// Reads the quarantine of `cache`, and counts the deaths since anyone last did.
     pub fn open(cache: &Cache) -> Self {
-        let mut found = cache.files_in(files::NOTES);
+        let mut found = cache.files_in(files::QUARANTINE);
         // Many processes that were killed together count as one death.
         let mut suspects = HashSet::new();
         for file in found
@@ -123,7 +123,7 @@ impl Quarantine {
             suspects
                 .iter()
                 .for_each(|id| tally(cache, FileType::Crashed, id));
-            found = cache.files_in(files::NOTES);
+            found = cache.files_in(files::QUARANTINE);
         }
         let own_name = files::unique_near(&FREE);
         let own_path = cache.path(FileType::Loading, &own_name);

@@ -49,6 +49,11 @@ pub struct Head {
     pub targets: Vec<TargetName>,
 }
 
+/// The name of the crate in the [`Head::id`] of a bundle.
+pub fn crate_of(id: &str) -> &str {
+    id.split_once('/').map_or(id, |(name, _)| name)
+}
+
 /// What it takes to load one program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProgramRecord {

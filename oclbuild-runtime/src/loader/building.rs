@@ -38,7 +38,8 @@ impl Loader {
     ) -> Result<Built> {
         let queries = self.queries(definition)?;
         let mut found = found.map_or_else(|| self.look_up(definition, refusals), Ok)?;
-        // Where a binary costs more than a compile, a caller who is waiting does without helpers.
+        // A helper must hand over a binary. On drivers that take long to make one, such as PoCL, the
+        // waiting caller gets its kernel sooner from a compile in this process.
         if refusals.is_empty() && self.vendor.fetching_is_free {
             self.delegate(definition, &mut found, None)?;
         }

@@ -75,7 +75,8 @@ impl Loader {
         queries: &[(DeviceId, Query)],
     ) -> Result<Built> {
         log::info!("compiling the program `{}`: {origin}", definition.name);
-        // After any other miss the cache is off, or its new binary would fare no better.
+        // Any other miss means that the cache is off, or that this key is in quarantine, where a new
+        // binary under it would be passed over as well.
         let fills_cache = matches!(
             origin,
             Origin::Source {

@@ -39,6 +39,11 @@ impl Found {
     pub fn needs_source(&self) -> bool {
         self.binaries.is_empty()
     }
+
+    /// The lowest provenance among its binaries, if it has any.
+    pub fn provenance(&self) -> Option<Provenance> {
+        self.binaries.iter().map(|it| it.0.info.provenance).min()
+    }
 }
 
 impl Loader {
@@ -126,6 +131,15 @@ impl Loader {
     pub fn needs_source(&self, definition: &Definition) -> bool {
         let queries = self.queries(definition).unwrap_or_default();
         queries.iter().any(|it| self.provenance(it).is_none())
+    }
+
+    /// Deletes the cached binaries of `definition`.
+    pub fn remove_cached(&self, definition: &Definition) {
+        for (_, query) in self.queries(definition).unwrap_or_default() {
+            if let Ok(cache) = self.resolver().cache_for(&query) {
+                cache.remove(FileType::Binary, &query.key);
+            }
+        }
     }
 
     /// Stores the cached binaries of `from` as those of `to` as well, and says whether every

@@ -91,19 +91,15 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// `required` is all zeros for a kernel without `reqd_work_group_size`, as in OpenCL.
+    /// The kernel `name` of `program`, if its signature has this `fingerprint`.
     pub fn new(
         source: &dyn KernelSource,
         program: &str,
         name: &'static str,
         fingerprint: u64,
-        required: [usize; 3],
     ) -> Result<Self> {
-        let (program, expected) = (
-            source.program_for(program, name)?,
-            Some(required).filter(|it| *it != [0; 3]),
-        );
-        let (kernel, required) = program.typed_kernel(name, fingerprint, expected)?;
+        let program = source.program_for(program, name)?;
+        let (kernel, required) = program.typed_kernel(name, fingerprint)?;
         Ok(Self {
             kernel,
             name,

@@ -17,16 +17,13 @@ pub trait Variant {
     const PROGRAMS: &'static [&'static str];
     #[doc(hidden)]
     const FINGERPRINT: u64;
-    /// The work-group size that all of those programs require, or zeros.
-    #[doc(hidden)]
-    const REQUIRED: [usize; 3];
 }
 
 impl Launcher {
     /// The kernel `name` with the types of `V`. A library must have it in exactly one program,
     /// since variants with the same types may compute different things.
     pub fn of_variant<V: Variant>(source: &dyn KernelSource, name: &'static str) -> Result<Self> {
-        let from = |program| Self::new(source, program, name, V::FINGERPRINT, V::REQUIRED);
+        let from = |program| Self::new(source, program, name, V::FINGERPRINT);
         match V::PROGRAMS {
             [only] => from(only),
             // A `Program` ignores the name and serves. A `Library` has no program with an empty

@@ -78,8 +78,8 @@ impl ProgramSettings {
             )));
         }
         // A device takes the first `when` that it meets, so those of the winning entry come first.
-        for entry in entries.iter().rev() {
-            if settings.add_branches(entry, disk)? {
+        for (index, entry) in entries.iter().enumerate().rev() {
+            if settings.add_branches(entry, &entries[index + 1..], disk)? {
                 break;
             }
         }
@@ -87,10 +87,22 @@ impl ProgramSettings {
     }
 
     /// Adds the `when` entries of `entry`, and says whether one of them takes all other devices.
-    fn add_branches(&mut self, entry: &ProgramConfig, disk: &mut Disk) -> Result<bool, BadSetting> {
+    /// The flags of `later` entries win over theirs.
+    fn add_branches(
+        &mut self,
+        entry: &ProgramConfig,
+        later: &[&ProgramConfig],
+        disk: &mut Disk,
+    ) -> Result<bool, BadSetting> {
         for (index, when) in entry.when.iter().enumerate() {
             let (filter, mut flags) = (when.condition.value.check()?, self.flags.clone());
             flags.apply(&when.flags, disk)?;
+            // Options add up and are there already, so only defines and the standard are set again.
+            let options = flags.options.clone();
+            for winner in later {
+                flags.apply(&winner.flags, disk)?;
+            }
+            flags.options = options;
             if filter == Filter::default() {
                 if let Some(next) = entry.when.get(index + 1) {
                     let cause = "no device gets this far, since the `when` before has no condition";

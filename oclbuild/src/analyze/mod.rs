@@ -75,13 +75,14 @@ impl Analysis {
 
     /// Whether the folder `kernels` holds a `.cl` file that no setting leads to.
     pub fn has_unread_kernels(&self) -> bool {
-        let mut files = walkdir::WalkDir::new(self.disk.path("kernels"))
-            .into_iter()
-            .flatten();
+        let usual = self.disk.path("kernels");
+        // If the settings name this folder or a part of it, its other files are left out on purpose.
+        let overlaps = |it: &PathBuf| it.starts_with(&usual) || usual.starts_with(it);
+        let mut files = walkdir::WalkDir::new(&usual).into_iter().flatten();
         let is_read = |path: &Path| path.canonicalize().is_ok_and(|it| self.reads(&it));
         let is_unread =
             |path: &Path| path.extension().is_some_and(|it| it == "cl") && !is_read(path);
-        self.folders.is_empty() && files.any(|it| is_unread(it.path()))
+        !self.folders.iter().any(overlaps) && files.any(|it| is_unread(it.path()))
     }
 }
 

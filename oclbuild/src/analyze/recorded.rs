@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use oclbuild_core::c;
 use oclbuild_core::calls::TextProgram;
-use oclbuild_core::format::bundle::{Bundle, BundleData, ProgramRecord, SourceRecord};
+use oclbuild_core::format::bundle::{Bundle, BundleData, ProgramRecord, SourceRecord, crate_of};
 use oclbuild_core::format::codec;
 use oclbuild_core::model::Additions;
 
@@ -42,7 +42,6 @@ pub(super) fn add(
 /// The records that are about `bundle`. Those of another crate become stale, and those of this
 /// crate's other bundles are left to them.
 fn own(mut records: Vec<Record>, bundle: &mut BundleData) -> Vec<Record> {
-    let crate_of = |id: &str| id.split('/').next().unwrap_or_default().to_owned();
     records.retain(|record| {
         let owner = crate_of(&record.bundle);
         if owner != crate_of(&bundle.head.id) {

@@ -162,17 +162,17 @@ pub(super) fn check_parameters(
         let unknown = candidate.unmentioned(names, disk);
         // The parameter may be in a file that is missing or unreadable. That error is reported
         // later, and is the one to mend.
-        let is_readable =
-            || BranchSet::read(candidate, &candidate.first_values(), None, disk).is_ok();
+        let is_unreadable = !unknown.is_empty()
+            && BranchSet::read(candidate, &candidate.first_values(), None, disk).is_err();
         for parameter in &parameters {
             let name = &parameter.name;
-            let is_known = !unknown.contains(&&name.value);
+            let is_known = is_unreadable || !unknown.contains(&&name.value);
             if parameter.is_from_pattern {
                 match from_patterns.iter_mut().find(|it| it.0.value == name.value) {
                     Some((_, is_mentioned)) => *is_mentioned |= is_known,
                     None => from_patterns.push((name.clone(), is_known)),
                 }
-            } else if !is_known && is_readable() {
+            } else if !is_known {
                 let (program, macro_name) = (&candidate.name, &name.value);
                 return Err(name.refuse(format!(
                     "the program `{program}` never mentions {macro_name}"

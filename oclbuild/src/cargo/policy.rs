@@ -37,7 +37,7 @@ impl Policy {
             Some(other) => {
                 bail!("OCLBUILD_PRECOMPILE is {other:?}; use auto, require, check, never or locked")
             }
-            // An author's `require` is about the author's machine.
+            // `require` guards the author's own builds. A dependent may well have no driver.
             None => match project.precompile(is_debug) {
                 Precompile::Require if !is_author => Precompile::Auto,
                 mode => mode,

@@ -85,9 +85,7 @@ impl Generator<'_> {
         let (bound, constructor) = match members[..] {
             [_] => {
                 let (program, fingerprint) = (module.program, fingerprint(kernel));
-                let required = required.unwrap_or_default();
-                let call =
-                    format!("new(source, {program:?}, {name:?}, {fingerprint}, {required:?})");
+                let call = format!("new(source, {program:?}, {name:?}, {fingerprint})");
                 ("", call)
             }
             _ => (
@@ -169,13 +167,11 @@ impl Generator<'_> {
                 _ => programs,
             };
             let fingerprint = fingerprint(members[0].kernel);
-            let required = required_size(members).unwrap_or_default();
             self.code.add(format!(
                 "
                 impl __rt::Variant for {ty}{types} {{
                     const PROGRAMS: &'static [&'static str] = &{programs:?};
                     const FINGERPRINT: u64 = {fingerprint};
-                    const REQUIRED: [usize; 3] = {required:?};
                 }}"
             ));
         }

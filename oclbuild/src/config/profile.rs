@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Given, Precompile};
 
-/// Which binaries a build embeds, as far as one place says.
+/// The settings that choose a build's binaries, as given in one profile or outside of any.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Embedding {
     pub precompile: Option<Precompile>,

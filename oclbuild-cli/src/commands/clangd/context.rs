@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oclbuild_core::c::directive::DirectiveKind;
+use oclbuild_core::c::lexer::TokenKind;
 use oclbuild_core::c::markers::SourceMap;
 use oclbuild_core::c::{IncludeGraph, SourceFile, paths};
 use oclbuild_core::format::bundle::{Bundle, ProgramRecord};
@@ -39,8 +40,13 @@ fn prelude(file: &SourceFile, line: u32) -> Option<(Vec<u8>, bool)> {
     let include = directives.find(|it| (it.line..it.next_line).contains(&line))?;
     let (mut depth, mut whole, mut is_body) = (0, 0, false);
     for (index, token) in file.code[..include.position].iter().enumerate() {
-        if token.symbol == b'{' && depth == 0 {
-            is_body = index > 0 && file.code[index - 1].symbol == b')';
+        let previous = file.code[..index].last();
+        match (token.symbol, depth) {
+            // The braces of `extern "C" {` hold whole declarations, and mostly lie in an `#ifdef`.
+            (b'{', 0) if previous.is_some_and(|it| it.kind == TokenKind::Literal) => continue,
+            (b'}', 0) => continue,
+            (b'{', 0) => is_body = previous.is_some_and(|it| it.symbol == b')'),
+            _ => {}
         }
         depth += i32::from(token.symbol == b'{') - i32::from(token.symbol == b'}');
         if depth == 0 && (token.symbol == b';' || token.symbol == b'}' && is_body) {
@@ -213,7 +219,7 @@ impl<'a> Reader<'a> {
                 contexts.insert(file.clone(), context);
             }
         }
-        // Other defines would include these, so they have a program but no place in it.
+        // Files that are included only under other defines get their program's flags, but no prelude.
         for (_, outer, graph, _) in &programs {
             for file in graph.files.keys() {
                 contexts

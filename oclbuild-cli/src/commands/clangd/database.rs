@@ -19,7 +19,7 @@ const PLACES: [&str; 3] = [NAME, "build/compile_commands.json", "compile_flags.t
 pub struct Entry {
     directory: String,
     pub file: String,
-    /// Clang refuses keys of our own, so this one says which bundle an entry is for.
+    /// We write the bundle's name here, to know our entries again: Clang refuses a key of our own.
     #[serde(default)]
     output: String,
     #[serde(default)]

@@ -12,6 +12,7 @@ use std::{fs, io};
 use oclbuild::stages::{Jobs, replace_file};
 use oclbuild_core::Environment;
 use oclbuild_core::c::paths;
+use oclbuild_core::format::bundle::crate_of;
 use oclbuild_core::model::{Additions, Hasher, Identity};
 use serde_json::json;
 
@@ -142,7 +143,7 @@ pub fn run(arguments: &Arguments, environment: &Environment) -> Result<Answer> {
     if !input.path.is_dir() {
         // An executable names its files relative to their crates, and does not say where those are.
         let name = package_name(&root).unwrap_or_default();
-        bundles.retain(|it| it.id.split('/').next() == Some(&name));
+        bundles.retain(|it| crate_of(&it.id) == name);
         if bundles.is_empty() {
             let cause = "run this in the folder of the crate whose kernels the executable holds";
             return Err(Status::Usage.because(cause));

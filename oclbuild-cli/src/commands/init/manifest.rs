@@ -69,7 +69,7 @@ impl Manifest {
             .filter(|it| !it.contains_key(package));
         let Some(entries) = entries else {
             return Err(Status::File.because(format!(
-                "[{table}] of {} has no room for `{package} = {source}`; add that by hand",
+                "cannot add `{package} = {source}` to [{table}] of {}, which is no table or uses that name; add it by hand",
                 self.path.display()
             )));
         };
