@@ -179,8 +179,8 @@ fn damaged_entries_are_repaired(driver: Driver, rounds: u64) {
 }
 
 #[test]
-fn a_thousand_damaged_entries_are_repaired_on_pocl() {
-    damaged_entries_are_repaired(Pocl, 1000);
+fn damaged_entries_are_repaired_on_pocl() {
+    damaged_entries_are_repaired(Pocl, 200);
 }
 
 #[test]

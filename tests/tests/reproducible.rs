@@ -70,6 +70,8 @@ fn build(project: &Project, folder: &Path, mode: &str) -> Vec<u8> {
             "RUSTFLAGS",
             format!("--remap-path-prefix={}=.", folder.display()),
         )
+        // The optimiser would double the time, and is not what is being tested.
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
         .env("OCLBUILD_PRECOMPILE", mode);
     Run::of(&mut cargo).succeeds();
     fs::read(folder.join("target/release/example-app")).unwrap()
