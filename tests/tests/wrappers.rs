@@ -7,7 +7,7 @@ use oclbuild_core::Environment;
 use oclbuild_core::compile::opencl::loader_file;
 use oclbuild_runtime::opencl3::kernel::{Kernel, create_kernel};
 use oclbuild_runtime::{Origin, device};
-use oclbuild_tests::Driver::Oclgrind;
+use oclbuild_tests::Driver::{Oclgrind, Pocl};
 use oclbuild_tests::{Project, Run, checkout, kernel_source, result_of};
 
 fn project() -> Project {
@@ -62,6 +62,22 @@ fn a_raw_handle_is_never_that_of_a_refused_binary() {
         let kernel = Kernel::new(create_kernel(program.as_raw(), c"k").unwrap());
         assert_eq!(result_of(context, 0, &kernel), 42);
     });
+}
+
+/// `ocl` checks types wherever it finds argument info, and programs rely on there being none.
+#[test]
+fn given_text_has_argument_info_only_on_request() {
+    Project::in_own_process(
+        || Project::new(&[Pocl]),
+        |bundle| {
+            let library = bundle.load(&device::context().unwrap()).unwrap();
+            for (name, options) in [("plain", ""), ("asked", "-cl-kernel-arg-info")] {
+                let program = library.compile(name, &kernel_source("k", 1), options);
+                let info = program.unwrap().kernel("k").unwrap().get_arg_name(0);
+                assert_eq!(info.is_ok(), name == "asked");
+            }
+        },
+    );
 }
 
 #[test]

@@ -74,6 +74,7 @@ impl TextProgram {
                 Standard::default()
             },
             options: options.to_owned(),
+            is_given_text: true,
             ..Unit::default()
         };
         Ok(Self {

@@ -60,6 +60,8 @@ pub struct Unit {
     pub standard: Standard,
     /// Further compiler options.
     pub options: String,
+    /// Whether it is text that an application has given to `compile`, and so has no launchers.
+    pub is_given_text: bool,
     /// Local sizes to prepare, for drivers that compile at first launch.
     pub work_groups: Vec<[u32; 3]>,
     /// Extensions and features without which a device skips the program.
@@ -101,8 +103,14 @@ impl Unit {
         };
         let standard = version.map_or_else(String::new, |version| format!("-cl-std=CL{version} "));
         // Argument info lets the build check our bindings. A binary must be loaded with the
-        // options that made it, so every build asks for it.
-        let options = format!("{standard}-cl-kernel-arg-info {}", self.options);
+        // options that made it, so every build asks for it. Given text goes without, since a
+        // wrapper such as `ocl` that finds argument info refuses calls which it would else accept.
+        let info = if self.is_given_text {
+            ""
+        } else {
+            "-cl-kernel-arg-info "
+        };
+        let options = format!("{standard}{info}{}", self.options);
         options.trim_end().to_owned()
     }
 
@@ -116,6 +124,7 @@ impl Unit {
             kernels,
             standard: _,
             options: _,
+            is_given_text: _,
             work_groups,
             requires: _,
             scope: _,
