@@ -84,6 +84,7 @@ impl Macro {
     }
 }
 
+/// What a directive does to a name.
 pub(super) enum Change {
     Define(Arc<Macro>),
     Undefine,
@@ -91,6 +92,7 @@ pub(super) enum Change {
     Restore(usize),
 }
 
+/// One change to a name, and the devices that reach it.
 pub(super) struct Event {
     /// The number of stretches of code that come before it.
     time: usize,

@@ -95,8 +95,10 @@ impl Input for Code<'_> {
     }
 }
 
+/// Reads the declarations of one program.
 struct Reader<'a> {
     program: &'a Flattened,
+    /// For each macro, what its expansion could bring about.
     reach: Vec<Reach>,
     /// Whether any macro has to be expanded in function bodies.
     looks_into_bodies: bool,
@@ -320,6 +322,7 @@ impl Reader<'_> {
 #[derive(Default)]
 struct Item {
     tokens: Vec<Placed>,
+    /// The number of brackets of any kind that are open.
     brackets: usize,
     is_kernel: bool,
     /// Whether it declares a type or is a `#pragma pack`, and so may bear on a signature.
@@ -371,6 +374,7 @@ impl Item {
         (is_pragma && self.tokens.len() == 1).then_some(false)
     }
 
+    /// The declaration, if it is a kernel or may bear on one. The caller fills in its devices.
     fn finish(mut self, opens_body: bool) -> Option<Declaration> {
         if self.has_initialiser {
             let equals = self.tokens.iter().rposition(|it| it.lexeme.symbol == b'=');

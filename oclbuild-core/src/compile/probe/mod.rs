@@ -45,12 +45,14 @@ impl Drop for Owned {
     }
 }
 
+/// One argument of a probe's kernel.
 enum Argument<'a> {
     Object(&'a Owned),
     Value(&'a [u8]),
     Local(usize),
 }
 
+/// The loaded probe, with a queue to launch it on.
 struct Run<'a> {
     context: &'a Context,
     program: ClProgram,
