@@ -26,8 +26,8 @@ start() {
 # It sets $cross_out to the example's OUT_DIR.
 cross_compile() {
     CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
-        cargo build --locked --target "$target" --message-format json-render-diagnostics \
-        -p example-app "$@" >"$scratch/artifacts" || return
+        cargo build --locked --ignore-rust-version --target "$target" \
+        --message-format json-render-diagnostics -p example-app "$@" >"$scratch/artifacts" || return
     # shellcheck disable=SC2034 # The checks read it.
     cross_out=$(grep -oE '[^"]*/example-app-[0-9a-f]+/out' "$scratch/artifacts")
 }
@@ -39,7 +39,7 @@ link() {
         externs+=(--extern "$crate=$(grep -oE "[^\"]*/$target/[^\"]*/lib$crate(-[0-9a-f]+)?\.rlib" "$scratch/artifacts")")
     done
     rustc --edition 2024 --target "$target" "${flags[@]}" "${externs[@]}" -o "$2" "$1" \
-        -L "dependency=$built/deps" -L "dependency=$CARGO_TARGET_DIR/debug/deps"
+        -L "$built/deps" -L "dependency=$CARGO_TARGET_DIR/debug/deps"
 }
 
 # step TITLE COMMAND...: runs a command that must succeed, and keeps what it prints for `expect`.

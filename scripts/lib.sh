@@ -38,7 +38,7 @@ need_packages() {
 }
 
 need_rust() {
-    have cargo || die "cargo is missing; install Rust 1.89 or newer"
+    have cargo || die "cargo is missing; install Rust 1.100 or newer"
     have cc || need_packages gcc libc6-dev
 }
 

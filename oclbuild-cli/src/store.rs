@@ -107,7 +107,7 @@ impl Store {
         // Only the count ends the retries, however long each try took.
         let retry = RetryConfig {
             max_retries: 5,
-            retry_timeout: Duration::from_secs(6 * 60 * 60),
+            retry_timeout: Duration::from_hours(6),
             ..RetryConfig::default()
         };
         #[allow(deprecated, reason = "it lacks only post-quantum key exchange")]

@@ -15,13 +15,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
     }
     if line.len() > limit {
         let half = limit.saturating_sub(GAP.len()) / 2;
-        let (mut start, mut end) = (half, line.len() - half);
-        while !line.is_char_boundary(start) {
-            start -= 1;
-        }
-        while !line.is_char_boundary(end) {
-            end += 1;
-        }
+        let start = line.floor_char_boundary(half);
+        let end = line.ceil_char_boundary(line.len() - half);
         line.replace_range(start..end, GAP);
     }
     line

@@ -17,7 +17,9 @@ pub(crate) struct InDriver(());
 /// Permission to call the driver, unless the process is exiting.
 pub(crate) fn enter_driver() -> Option<InDriver> {
     IN_DRIVER.fetch_add(1, SeqCst);
-    Some(InDriver(())).filter(|_| !IS_EXITING.load(SeqCst))
+    // If it is refused, dropping this takes the count back.
+    let permission = InDriver(());
+    (!IS_EXITING.load(SeqCst)).then_some(permission)
 }
 
 /// Drops `value`, which may hold the last reference to a program or a context. During an exit it is

@@ -70,9 +70,6 @@ mod tune;
 pub mod typed;
 mod variants;
 
-// Before Rust 1.95, a macro cannot import `$crate` itself.
-#[doc(hidden)]
-pub use crate as __crate;
 #[doc(hidden)]
 pub use {crate::helpers::start_up as __start_up, oclbuild_workers::before_main as __before_main};
 pub use {bytemuck, opencl3};
@@ -105,7 +102,7 @@ macro_rules! include_kernels {
         $crate::include_kernels!(@file "kernels-", $name);
     };
     (@file $($part:expr),+) => {
-        use $crate::__crate as __oclbuild;
+        use $crate as __oclbuild;
         ::core::include!(::core::concat!(
             ::core::env!("OUT_DIR", "include_kernels! needs a build.rs that calls oclbuild"),
             "/oclbuild/",

@@ -55,10 +55,9 @@ pub fn clblast_gemm() -> String {
 
 /// A file in the folder of this profile's executables, such as `script` or `oclbuild`.
 pub fn built(name: &str) -> PathBuf {
-    // Tests lie in `deps` up to some release of Cargo, and below `build` after it.
     let test = std::env::current_exe().unwrap();
     let mut folders = test.ancestors();
-    let below = folders.find(|it| it.ends_with("deps") || it.ends_with("build"));
+    let below = folders.find(|it| it.ends_with("build"));
     let path = below.unwrap().with_file_name(name);
     assert!(
         path.exists(),

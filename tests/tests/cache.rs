@@ -269,7 +269,7 @@ fn a_binary_that_kills_is_set_aside_for_a_while() {
             .write(true)
             .open(&project.cache_files("crashed")[0])
             .unwrap();
-        note.set_modified(SystemTime::now() - Duration::from_secs(2 * 60 * 60))
+        note.set_modified(SystemTime::now() - Duration::from_hours(2))
             .unwrap();
         project.run(&["a"]).says("a = 1 from Embedded");
         assert!(project.cache_files("crashed").is_empty());
@@ -292,7 +292,7 @@ fn an_old_death_no_longer_has_programs_load_one_at_a_time() {
     {
         let file = File::create(&path).unwrap();
         file.set_len(deaths).unwrap();
-        let then = SystemTime::now() - Duration::from_secs(hours_ago * 60 * 60);
+        let then = SystemTime::now() - Duration::from_hours(hours_ago);
         file.set_modified(then).unwrap();
         assert_eq!(Quarantine::open(&cache).has_suspects(), is_suspect);
     }

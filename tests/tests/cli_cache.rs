@@ -34,7 +34,7 @@ fn verify_names_and_deletes_a_damaged_entry() {
 fn prune_goes_by_age_and_by_size() {
     let project = warmed();
     let [old, new] = project.cache_files("bin").try_into().unwrap();
-    let then = SystemTime::now() - Duration::from_secs(10 * 24 * 60 * 60);
+    let then = SystemTime::now() - Duration::from_hours(10 * 24);
     File::open(old).unwrap().set_modified(then).unwrap();
     project
         .cli("cache prune --older-than 11")

@@ -1,5 +1,6 @@
 //! Contexts, threads, and programs made at run time.
 
+use std::assert_matches;
 use std::ptr::null_mut;
 use std::{fs, thread};
 
@@ -158,23 +159,23 @@ fn two_devices_of_which_one_has_a_binary() {
                 ),
                 Origin::Embedded
             );
-            assert!(matches!(
+            assert_matches!(
                 run(
                     bundle.load_for(&context, context.devices()[0]).unwrap(),
                     &[0]
                 ),
                 Origin::Source { .. }
-            ));
+            );
             assert_eq!(bundle.load(&context).unwrap().warm().unwrap(), 2);
-            assert!(matches!(
+            assert_matches!(
                 run(bundle.load(&context).unwrap(), &[0, 1]),
                 Origin::Cache { .. }
-            ));
+            );
             let alone = device::context().unwrap();
-            assert!(matches!(
+            assert_matches!(
                 bundle.load_for(&alone, context.devices()[0]),
                 Err(Error::NoDevice(_))
-            ));
+            );
         },
     );
 }
@@ -215,16 +216,10 @@ fn programs_made_at_run_time_are_cached_listed_and_dropped() {
                 ],
                 [true, false, false]
             );
-            assert!(matches!(
-                library.program("mine"),
-                Err(Error::UnknownProgram { .. })
-            ));
+            assert_matches!(library.program("mine"), Err(Error::UnknownProgram { .. }));
             assert_eq!(result_of(&context, 0, &kernel), 5);
 
-            assert!(matches!(
-                library.compile("k", "", ""),
-                Err(Error::NameTaken(_))
-            ));
+            assert_matches!(library.compile("k", "", ""), Err(Error::NameTaken(_)));
             assert_eq!(
                 library
                     .compile("empty", "", "")
@@ -236,10 +231,7 @@ fn programs_made_at_run_time_are_cached_listed_and_dropped() {
             assert!(
                 matches!(library.compile("nul", "\n\0", ""), Err(Error::Source(it)) if it.at.line == 2)
             );
-            assert!(matches!(
-                library.compile("nul", "", "\0"),
-                Err(Error::Build { .. })
-            ));
+            assert_matches!(library.compile("nul", "", "\0"), Err(Error::Build { .. }));
             let Err(Error::Build { log, error, .. }) =
                 library.compile("bad", "#include \"lib/value.h\"\nint x = ;", "")
             else {
@@ -289,13 +281,13 @@ fn a_program_that_reads_other_files_is_not_cached() {
                         result_of(&context, 0, &program.kernel("open").unwrap()),
                         value
                     );
-                    assert!(matches!(
+                    assert_matches!(
                         program.origin(),
                         Origin::Source {
                             cache: Miss::ReadsFiles,
                             ..
                         }
-                    ));
+                    );
                 }
             }
             assert_eq!((library.warm().unwrap(), calls("fetch")), (0, 0));

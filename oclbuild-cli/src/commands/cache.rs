@@ -41,7 +41,7 @@ pub fn run(command: &Command, environment: &Environment) -> Result<Answer> {
         Command::Stats => stats(cache),
         Command::Verify => verify(cache),
         Command::Prune { size, older_than } => {
-            let age = older_than.map(|days| Duration::from_secs(u64::from(days) * 24 * 60 * 60));
+            let age = older_than.map(|days| Duration::from_hours(u64::from(days) * 24));
             let is_old =
                 |it: &CacheFile| age.is_some_and(|age| it.used.elapsed().is_ok_and(|it| it >= age));
             delete(cache, is_old, size.unwrap_or(cache.limit()))

@@ -51,9 +51,9 @@ impl Includes for SearchPath<'_> {
             is_angled,
             is_next,
         } = header;
-        let own = Some(paths::folder(&from.name)).filter(|_| !is_angled && !is_next);
+        let own = (!is_angled && !is_next).then(|| paths::folder(&from.name));
         // `#include __FILE__` expands to the file's whole name.
-        let itself = Some("").filter(|_| **name == *from.name && !is_next);
+        let itself = (**name == *from.name && !is_next).then_some("");
         let folders = self.folders.iter().map(String::as_str);
         let open = |folder| {
             let open = |name: &str| self.files.open(&paths::join(folder, name));

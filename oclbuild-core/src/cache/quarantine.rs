@@ -20,10 +20,10 @@ use crate::model::Digest;
 /// Marks a slot of the file that names no binary.
 const FREE: Digest = Digest([0; 32]);
 /// How long a binary is set aside after two deaths. Each further one makes that four times as long.
-const FIRST_PAUSE: Duration = Duration::from_secs(60 * 60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const FIRST_PAUSE: Duration = Duration::from_hours(1);
+const LONGEST_PAUSE: Duration = Duration::from_hours(30 * 24);
 /// How long a binary stays a suspect once it may be loaded again.
-const PROBATION: Duration = Duration::from_secs(24 * 60 * 60);
+const PROBATION: Duration = Duration::from_hours(24);
 
 /// The files to delete on exit. Each has its process's id, since a forked child inherits the list.
 static OWN_FILES: Mutex<Vec<(u32, PathBuf)>> = Mutex::new(Vec::new());

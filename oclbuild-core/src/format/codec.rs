@@ -37,7 +37,7 @@ pub enum FormatError {
 /// Encodes a record.
 pub fn encode<T: Serialize + ?Sized>(record: &T) -> Vec<u8> {
     // Only sequences of unknown length can fail, and no record has one.
-    postcard::to_allocvec(record).unwrap_or_default()
+    postcard::to_vec(record).unwrap_or_default()
 }
 
 /// Decodes a record, and returns the bytes that follow it.
