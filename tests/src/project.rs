@@ -260,7 +260,7 @@ impl Project {
         command
             .env("CARGO_TARGET_DIR", Self::target())
             .env("CARGO_NET_OFFLINE", "true");
-        command.env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only");
+        command.env("CARGO_PROFILE_DEV_DEBUG", "false");
         command.env("CARGO_INCREMENTAL", "0").args(arguments);
         command
     }

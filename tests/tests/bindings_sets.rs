@@ -83,7 +83,7 @@ fn agrees_with(driver: Driver) {
 }
 
 #[test]
-fn signatures_agree_with_rusticl() {
+fn heavy_signatures_agree_with_rusticl() {
     agrees_with(Driver::Rusticl);
 }
 

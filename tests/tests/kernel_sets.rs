@@ -29,7 +29,7 @@ fn darktable(driver: Driver) {
 }
 
 #[test]
-fn darktable_on_pocl() {
+fn heavy_darktable_on_pocl() {
     darktable(Pocl);
 }
 

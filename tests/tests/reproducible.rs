@@ -70,15 +70,13 @@ fn build(project: &Project, folder: &Path, mode: &str) -> Vec<u8> {
             "RUSTFLAGS",
             format!("--remap-path-prefix={}=.", folder.display()),
         )
-        // The optimiser would double the time, and is not what is being tested.
-        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
         .env("OCLBUILD_PRECOMPILE", mode);
     Run::of(&mut cargo).succeeds();
     fs::read(folder.join("target/release/example-app")).unwrap()
 }
 
 #[test]
-fn locked_and_never_builds_are_byte_identical() {
+fn heavy_locked_and_never_builds_are_byte_identical() {
     let first = Project::new(&[Pocl]);
     prepare(&first);
     let mut second = Project::new(&[Rusticl]);
