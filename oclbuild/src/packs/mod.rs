@@ -130,7 +130,7 @@ impl Pack {
                 code: None,
                 ..record.unit
             };
-            let version_1 = iter::once_with(|| v1::unit(bundle, name, &version_2));
+            let version_1 = iter::once_with(|| v1::key::unit(bundle, name, &version_2));
             let version_1 = version_1.take(has_version_1.into()).flatten();
             let mut stored = ([today, key(&version_2)].into_iter())
                 .chain(version_1.map(|it| key(&it)))
